@@ -1,0 +1,15 @@
+# Finds what weft builds on, in its own tree and in an installed copy alike. Only UCX is required.
+find_package(Threads REQUIRED)
+find_path(WEFT_UCX_INCLUDE_DIR ucp/api/ucp.h REQUIRED)
+find_library(WEFT_UCP_LIBRARY ucp REQUIRED)
+find_library(WEFT_UCS_LIBRARY ucs REQUIRED)
+
+find_package(Boost 1.81 CONFIG QUIET GLOBAL)
+find_package(nlohmann_json 3 CONFIG QUIET GLOBAL)
+find_package(PkgConfig QUIET)
+if(PkgConfig_FOUND)
+  pkg_check_modules(WEFT_HWLOC QUIET IMPORTED_TARGET GLOBAL hwloc>=2)
+  if(WEFT_PMIX OR NOT DEFINED WEFT_PMIX)
+    pkg_check_modules(WEFT_PMIX_CLIENT QUIET IMPORTED_TARGET GLOBAL pmix>=4.2)
+  endif()
+endif()

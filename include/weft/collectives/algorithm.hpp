@@ -1,0 +1,108 @@
+// What the library knows about one collective. Each has a file that defines a struct with these members:
+//
+//   kind       which one it is
+//   check      refuses bad arguments, and completes the call
+//   portable   builds its schedule from sends and receives
+//   shares     how the ranks of a communicator within one process divide it
+//   work       does a range of one share there; false if the ranks' counts disagree
+//   across     optional: builds its schedule for several processes with several ranks each
+//   on_card    optional: what to merge, where the data fits the cards of a meeting
+#pragma once
+
+#include <weft/collectives/call.hpp>
+#include <weft/collectives/direct.hpp>
+#include <weft/collectives/schedule.hpp>
+
+#include <array>
+#include <cstdint>
+#include <type_traits>
+
+namespace weft {
+
+enum class collective : std::uint8_t {
+    barrier,
+    broadcast,
+    reduce,
+    allreduce,
+    reduce_scatter,
+    scan,
+    exscan,
+    gather,
+    scatter,
+    allgather,
+    alltoall,
+    gatherv,
+    scatterv,
+    allgatherv,
+    alltoallv,
+};
+
+// Selects an overload of a profile's `plan`, which replaces the schedule of that collective.
+template <collective Kind>
+using collective_tag = std::integral_constant<collective, Kind>;
+
+namespace detail {
+
+constexpr const char* name_of(collective kind) noexcept {
+    constexpr std::array names{"barrier", "broadcast", "reduce",  "allreduce", "reduce_scatter",
+                               "scan",    "exscan",    "gather",  "scatter",   "allgather",
+                               "alltoall", "gatherv",  "scatterv", "allgatherv", "alltoallv"};
+    return names[static_cast<std::size_t>(kind)];
+}
+
+// From here up, what counts is the bytes that a rank sends and not the number of rounds.
+inline constexpr std::size_t large_collective = 32 << 10;
+
+// Larger blocks go straight to or from the root, since a tree forwards each several times.
+inline constexpr std::size_t largest_forwarded = 4 << 10;
+
+enum class sharing {
+    by_slice,  // share i is a slice of `agreed` bytes; offsets are from the start of the buffers
+    by_rank,   // share i is the `share` bytes of rank i
+};
+
+// Where a call's data comes from and goes to, if it travels on the cards.
+struct card_plan {
+    const std::byte* from = nullptr;
+    std::byte* into = nullptr;
+    card_data data;
+};
+
+struct algorithm {
+    collective kind;
+    void (*portable)(schedule&, const collective_call&) = nullptr;
+    sharing shares = sharing::by_rank;
+    bool (*work)(const gathering&, const call&, int share, std::size_t offset, std::size_t size) = nullptr;
+    void (*across)(schedule&, const call&, const hierarchy&) = nullptr;
+    card_plan (*on_card)(const call&, int rank) = nullptr;
+};
+
+template <class Profile, collective Kind>
+concept replaces = requires(schedule& s, const collective_call& c) {
+    Profile::plan(collective_tag<Kind>{}, s, c);
+};
+
+template <class Collective, class Profile>
+inline constexpr algorithm algorithm_of = [] {
+    algorithm made{Collective::kind};
+    if constexpr (replaces<Profile, Collective::kind>) {
+        made.portable = [](schedule& s, const collective_call& c) {
+            Profile::plan(collective_tag<Collective::kind>{}, s, c);
+        };
+    } else {
+        made.portable = &Collective::portable;
+        if constexpr (Profile::tuned_collectives) {
+            if constexpr (requires { &Collective::work; }) {
+                made.shares = Collective::shares;
+                made.work = &Collective::work;
+            }
+            if constexpr (Profile::network && requires { &Collective::across; }) made.across = &Collective::across;
+            if constexpr (requires { &Collective::on_card; }) made.on_card = &Collective::on_card;
+        }
+    }
+    return made;
+}();
+
+}  // namespace detail
+
+}  // namespace weft

@@ -1,0 +1,34 @@
+// A callable that is borrowed for the length of a call.
+#pragma once
+
+#include <concepts>
+#include <type_traits>
+#include <utility>
+
+namespace weft::detail {
+
+template <class Signature>
+class function_ref;
+
+template <class Result, class... Arguments>
+class function_ref<Result(Arguments...)> {
+public:
+    function_ref() = default;
+
+    template <std::invocable<Arguments...> F>
+    function_ref(const F& callable) noexcept  // NOLINT(google-explicit-constructor)
+        : callable_(&callable), call_([](const void* self, Arguments... arguments) -> Result {
+              return (*static_cast<const F*>(self))(std::forward<Arguments>(arguments)...);
+          }) {}
+
+    explicit operator bool() const noexcept { return call_ != nullptr; }
+    Result operator()(Arguments... arguments) const {
+        return call_(callable_, std::forward<Arguments>(arguments)...);
+    }
+
+private:
+    const void* callable_ = nullptr;
+    Result (*call_)(const void*, Arguments...) = nullptr;
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,113 @@
+// What weft knows about a thread: above all, the endpoints that it is attached to.
+#pragma once
+
+#include <weft/detail/recycler.hpp>
+#include <weft/progress/crowding.hpp>
+#include <weft/progress/drivable.hpp>
+
+#include <pthread.h>
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <vector>
+
+namespace weft::detail {
+
+// Shared by an agent and its thread, since close() or another thread may end it.
+struct attachment {
+    std::shared_ptr<drivable> endpoint;
+    const thread_state* thread = nullptr;
+    void* agent = nullptr;
+    const void* agent_type = nullptr;
+    std::atomic<bool> ended{false};
+};
+
+class thread_state {
+public:
+    // Null until the thread first needs one.
+    static thread_state* current() noexcept { return current_; }
+
+    static thread_state& get() { return current_ != nullptr ? *current_ : create(); }
+
+    // An agent keeps this, so that no later thread takes the identity under which it holds an endpoint.
+    std::shared_ptr<thread_state> share() const noexcept { return self_; }
+
+    void add(std::shared_ptr<attachment> entry) {
+        attachments_.push_back(std::move(entry));
+        if (attachments_.size() == 1) crowding::add_threads(1);
+        prune();
+    }
+
+    void prune() noexcept {
+        const auto removed = std::erase_if(attachments_, [](const auto& entry) { return entry->ended.load(); });
+        if (removed != 0 && attachments_.empty()) crowding::add_threads(-1);
+        single_ = attachments_.size() == 1;
+    }
+
+    // Calls `before_detach` if this is the thread's last attachment to its endpoint.
+    void announce_detach(const attachment& leaving) {
+        const auto another = [&](const attachment& each) { return &each != &leaving && each.endpoint == leaving.endpoint; };
+        if (before_detach && find(another) == nullptr) before_detach(*leaving.endpoint);
+    }
+
+    // The newest attachment that `wanted` accepts, or null.
+    const attachment* find(auto wanted) const noexcept {
+        for (auto entry = attachments_.rbegin(); entry != attachments_.rend(); ++entry) {
+            if (!(*entry)->ended && wanted(**entry)) return entry->get();
+        }
+        return nullptr;
+    }
+
+    bool attached_to(const drivable& endpoint) const noexcept {
+        return find([&](const attachment& entry) { return entry.endpoint.get() == &endpoint; }) != nullptr;
+    }
+
+    void for_each_endpoint(auto visit) {
+        // NOLINTNEXTLINE(modernize-loop-convert): a handler may attach meanwhile
+        for (std::size_t i = 0; i < attachments_.size(); ++i) {
+            if (!attachments_[i]->ended) visit(*attachments_[i]->endpoint);
+        }
+    }
+
+    bool has_one_endpoint() const noexcept { return single_; }
+
+    detail::sleeper sleeper;
+    std::function<void(drivable&)> before_detach;  // lets the thread's executor settle its operations
+    bool in_handler = false;  // inside an active-message handler, where nothing may wait
+    int rounds_to_visit = 1;  // until this thread next looks after the unattended endpoints
+    int eager_visits = 0;     // it does so in each of this many rounds, having just found work there
+    const unsigned number = created_++;
+
+private:
+    // A pthread key's destructor runs after those of all thread_local objects, which may be agents.
+    [[gnu::noinline]] static thread_state& create() {
+        static const pthread_key_t key = [] {
+            pthread_key_t made{};
+            if (::pthread_key_create(&made, &retire) != 0) raise(errc::limit_exceeded, "no pthread key is left");
+            return made;
+        }();
+        auto state = std::make_shared<thread_state>();
+        state->self_ = state;
+        ::pthread_setspecific(key, state.get());
+        recycler::open();
+        return *(current_ = state.get());
+    }
+
+    static void retire(void* address) noexcept {
+        const auto state = std::move(static_cast<thread_state*>(address)->self_);
+        if (!state->attachments_.empty()) crowding::add_threads(-1);
+        state->attachments_.clear();
+        current_ = nullptr;
+        recycler::close();
+    }
+
+    static inline thread_local constinit thread_state* current_ = nullptr;
+    static inline std::atomic<unsigned> created_{0};
+
+    bool single_ = false;
+    std::vector<std::shared_ptr<attachment>> attachments_;
+    std::shared_ptr<thread_state> self_;
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,379 @@
+// A link on one UCP worker. Packets are eager active messages, and bulk data uses UCX's rendezvous.
+#pragma once
+
+#include <weft/detail/list.hpp>
+#include <weft/detail/recycler.hpp>
+#include <weft/transport/link.hpp>
+#include <weft/transport/ucx/context.hpp>
+
+#include <ucp/api/ucp.h>
+
+#include <memory>
+#include <thread>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+namespace weft::detail::ucx {
+
+class worker final : public link {
+public:
+    explicit worker(std::shared_ptr<const context> owner) : context_(std::move(owner)) {
+        ucp_worker_params_t parameters{};
+        parameters.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE;
+        parameters.thread_mode = UCS_THREAD_MODE_SERIALIZED;  // no lock, and any thread may be the one
+        ucp_worker_h made = nullptr;
+        check(ucp_worker_create(context_->get(), &parameters, &made), "ucp_worker_create");
+        worker_.reset(made);
+        check(ucp_worker_get_efd(made, &descriptor_), "ucp_worker_get_efd");
+        set_handler(packet_id, on_packet);
+        set_handler(bulk_id, on_bulk);
+    }
+    worker(worker&&) = delete;
+
+    ~worker() override {
+        shut();
+        keys_.for_each([](key& each) { each.forget(); });
+        worker_.reset();
+        while (!parcels_.empty()) delete &parcels_.pop_front();
+    }
+
+    byte_vector address() const {
+        ucp_address_t* address = nullptr;
+        std::size_t length = 0;
+        check(ucp_worker_get_address(worker_.get(), &address, &length), "ucp_worker_get_address");
+        const auto release = [this](ucp_address_t* held) { ucp_worker_release_address(worker_.get(), held); };
+        const std::unique_ptr<ucp_address_t, decltype(release)> held(address, release);
+        return {reinterpret_cast<std::byte*>(address), reinterpret_cast<std::byte*>(address) + length};
+    }
+
+    void introduce(std::shared_ptr<const address_book> book, int self) noexcept override {
+        book_ = std::move(book);
+        self_ = self;
+    }
+
+    std::byte* draft(std::size_t size) override {
+        if (!draft_ || draft_->capacity < size) draft_ = std::make_unique<parcel>(*this, size);
+        return draft_->bytes;
+    }
+
+    bool send(int to, std::size_t size, completion* done) override {
+        return start(draft_, &connect(to), done, [&](ucp_ep_h endpoint, ucp_request_param_t& how, parcel& own) {
+            how.flags = UCP_AM_SEND_FLAG_EAGER;
+            return ucp_am_send_nbx(endpoint, packet_id, &self_, sizeof self_, own.bytes, size, &how);
+        });
+    }
+
+    bool send_bulk(int to, const fragment_label& label, byte_view data, completion* done) override {
+        return start(&connect(to), done, [&](ucp_ep_h endpoint, ucp_request_param_t& how, parcel& own) {
+            own.label = label;  // UCX reads the header until the send is over
+            how.flags = UCP_AM_SEND_FLAG_RNDV;
+            return ucp_am_send_nbx(endpoint, bulk_id, &own.label, sizeof label, data.data(), data.size(), &how);
+        });
+    }
+
+    bool fetch(const bulk& held, std::byte* into, completion* done) override {
+        return start(nullptr, done, [&](ucp_ep_h /*none*/, ucp_request_param_t& how, parcel& /*own*/) {
+            bulks_.pop_back();
+            how.cb.recv_am = [](void* request, ucs_status_t status, std::size_t /*length*/, void* own) {
+                on_end(request, status, own);
+            };
+            return ucp_am_recv_data_nbx(worker_.get(), held.handle, into, held.size, &how);
+        });
+    }
+
+    bool put(remote_memory& memory, std::size_t offset, byte_view data, completion* done) override {
+        const key& target = static_cast<key&>(memory);
+        return start(target.owner, done, [&](ucp_ep_h endpoint, ucp_request_param_t& how, parcel& /*own*/) {
+            return ucp_put_nbx(endpoint, data.data(), data.size(), target.base + offset, target.handle.get(), &how);
+        });
+    }
+
+    bool get(remote_memory& memory, std::size_t offset, std::span<std::byte> data, completion* done) override {
+        const key& target = static_cast<key&>(memory);
+        return start(target.owner, done, [&](ucp_ep_h endpoint, ucp_request_param_t& how, parcel& /*own*/) {
+            return ucp_get_nbx(endpoint, data.data(), data.size(), target.base + offset, target.handle.get(), &how);
+        });
+    }
+
+    bool flush(int to, completion* done) override {
+        return start(&connect(to), done, [](ucp_ep_h endpoint, ucp_request_param_t& how, parcel& /*own*/) {
+            return ucp_ep_flush_nbx(endpoint, &how);
+        });
+    }
+
+    std::size_t pending() const noexcept override { return pending_; }
+
+    std::size_t pending(int to) const noexcept override {
+        if (pending_ == 0) return 0;
+        const auto found = connections_.find(to);
+        return found != connections_.end() ? found->second.pending : 0;
+    }
+
+    // UCX's callbacks only queue what arrives, since its progress must not be re-entered.
+    bool poll(sink& into) override {
+        if (shut_) return false;
+        const bool advanced = ucp_worker_progress(worker_.get()) != 0 || std::exchange(news_, false);
+        if (trouble_) std::rethrow_exception(std::exchange(trouble_, nullptr));
+        for (wire_reader queued(inbox_.view()); !queued.empty();) {
+            const int from = queued.value<int>();
+            expect(from >= 0 && from < std::ssize(*book_) && from != self_, "its sender does not exist");
+            into.arrived(from, queued.sized());
+        }
+        inbox_.clear();
+        while (!bulks_.empty()) into.arrived(bulk(bulks_.back()));
+        if (!losses_.empty()) {
+            for (const auto& [peer, status] : std::exchange(losses_, {})) into.lost(peer, ucs_status_string(status));
+        }
+        return advanced;
+    }
+
+    void arm(sleep_plan& plan) override {
+        if (shut_) return;
+        plan.watch(descriptor_);
+        plan.limit(keepalive_sleep);
+        for (int i = 0; i < keepalive_rounds; ++i) news_ |= ucp_worker_progress(worker_.get()) != 0;
+        // It refuses once for each stale event, and for as long as sends wait on a full queue.
+        for (int tries = 0; tries < 3; ++tries) {
+            if (ucp_worker_arm(worker_.get()) == UCS_OK) return;
+            news_ |= ucp_worker_progress(worker_.get()) != 0;
+        }
+        plan.limit(nap);
+    }
+
+    void shut() noexcept override {
+        if (std::exchange(shut_, true)) return;
+        std::vector<void*> closing;
+        for (auto& [peer, each] : connections_) {
+            ucp_request_param_t how{};
+            how.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS;
+            how.flags = UCP_EP_CLOSE_FLAG_FORCE;
+            void* const request = each.handle != nullptr ? ucp_ep_close_nbx(each.handle, &how) : nullptr;
+            if (UCS_PTR_IS_PTR(request)) closing.push_back(request);
+        }
+        const auto open = [](void* request) { return ucp_request_check_status(request) == UCS_INPROGRESS; };
+        for (const auto deadline = clock::now() + closing_time;
+             (pending_ > 0 || std::ranges::any_of(closing, open)) && clock::now() < deadline;) {
+            if (ucp_worker_progress(worker_.get()) == 0) std::this_thread::yield();
+        }
+        std::ranges::for_each(closing, ucp_request_free);
+        for (const bulk& held : std::exchange(bulks_, {})) ucp_am_data_release(worker_.get(), held.handle);
+    }
+
+    bool same_host(int peer) const noexcept override { return listed(peer).same_host; }
+
+    std::unique_ptr<exposed_memory> expose(std::size_t bytes) override { return allocation::make(context_, bytes); }
+
+    std::shared_ptr<remote_memory> reach(int owner, byte_view packed) override {
+        keys_.for_each([](key& each) { each.forget_if_unused(); });
+        wire_reader reader(packed);
+        auto made = std::make_shared<key>();
+        made->owner = &connect(owner);
+        if (made->owner->handle == nullptr) raise(errc::peer_failed, "world rank ", owner, " cannot be reached");
+        made->base = reader.value<std::uint64_t>();
+        ucp_rkey_h handle = nullptr;
+        check(ucp_ep_rkey_unpack(made->owner->handle, reader.rest().data(), &handle), "ucp_ep_rkey_unpack");
+        made->handle.reset(handle);
+        void* mapped = nullptr;
+        if (same_host(owner) && ucp_rkey_ptr(handle, made->base, &mapped) == UCS_OK) {
+            made->mapped = static_cast<std::byte*>(mapped);
+        }
+        keys_.push_back(*made);
+        return made->keep = made;
+    }
+
+private:
+    enum : unsigned { packet_id, bulk_id };
+
+    // UCX's keepalive looks at the clock once in 32 rounds, and must do so about once a second.
+    static constexpr int keepalive_rounds = 32;
+    static constexpr clock::duration keepalive_sleep = 250ms;
+    static constexpr clock::duration closing_time = 500ms;
+
+    struct connection {
+        worker* owner = nullptr;
+        int peer = -1;
+        ucp_ep_h handle = nullptr;
+        std::size_t pending = 0;
+    };
+
+    // An operation that UCX is busy with, and the bytes that it needs meanwhile.
+    struct parcel : list_hook<parcel>, recycled {
+        parcel(worker& of, std::size_t size)
+            : owner(of), capacity(std::max<std::size_t>(size, 256)), bytes(static_cast<std::byte*>(recycler::allocate(capacity))) {}
+        ~parcel() { recycler::release(bytes, capacity); }
+
+        worker& owner;
+        std::size_t capacity;
+        std::byte* bytes;
+        connection* to = nullptr;
+        completion* done = nullptr;
+        fragment_label label;
+    };
+
+    // Its user may let go on any thread, but only the worker's may destroy the handle.
+    struct key final : remote_memory, list_hook<key> {
+        void forget() noexcept {
+            list<key>::remove(*this);
+            handle.reset();
+            const auto last = std::move(keep);
+        }
+        void forget_if_unused() noexcept {
+            if (keep.use_count() == 1 && owner->pending == 0) forget();
+        }
+
+        connection* owner = nullptr;
+        std::uint64_t base = 0;
+        owned<ucp_rkey_h, ucp_rkey_destroy> handle;
+        std::shared_ptr<key> keep;
+    };
+
+    const link_address& listed(int peer) const noexcept {
+        return (*book_)[static_cast<std::size_t>(peer)];
+    }
+
+    void set_handler(unsigned id, ucp_am_recv_callback_t callback) {
+        ucp_am_handler_param_t parameters{};
+        parameters.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
+                                UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG;
+        parameters.id = id;
+        parameters.flags = UCP_AM_FLAG_WHOLE_MSG;
+        parameters.cb = callback;
+        parameters.arg = this;
+        check(ucp_worker_set_am_recv_handler(worker_.get(), &parameters), "ucp_worker_set_am_recv_handler");
+    }
+
+    connection& connect(int peer) {
+        connection& to = connections_[peer];
+        if (to.handle != nullptr) return to;
+        to = {.owner = this, .peer = peer};
+        ucp_ep_params_t parameters{};
+        parameters.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
+                                UCP_EP_PARAM_FIELD_ERR_HANDLER;
+        parameters.address = reinterpret_cast<const ucp_address_t*>(listed(peer).address.data());
+        parameters.err_mode = UCP_ERR_HANDLING_MODE_PEER;  // else a send to a dead peer hangs
+        parameters.err_handler.arg = &to;
+        parameters.err_handler.cb = [](void* argument, ucp_ep_h /*endpoint*/, ucs_status_t status) {
+            const auto* broken = static_cast<connection*>(argument);
+            broken->owner->report(broken, status);
+        };
+        ucp_ep_h made = nullptr;
+        if (const ucs_status_t status = ucp_ep_create(worker_.get(), &parameters, &made); status != UCS_OK) {
+            const descriptor probe(::eventfd(0, EFD_CLOEXEC));
+            report(&to, status);
+        } else {
+            to.handle = made;
+        }
+        return to;
+    }
+
+    void report(const connection* with, ucs_status_t status) noexcept {
+        queue([&] { losses_.emplace_back(with != nullptr ? with->peer : -1, status); });
+    }
+
+    // No exception may cross UCX's frames, so poll() throws it.
+    void queue(auto step) noexcept {
+        try {
+            if (!shut_) step();
+        } catch (...) {
+            trouble_ = std::current_exception();
+        }
+    }
+
+    bool start(connection* to, completion* done, auto call) {
+        if (!blank_) blank_ = std::make_unique<parcel>(*this, 0);
+        return start(blank_, to, done, call);
+    }
+
+    bool start(std::unique_ptr<parcel>& own, connection* to, completion* done, auto call) {
+        if (shut_ || (to != nullptr && to->handle == nullptr)) return false;
+        ucp_request_param_t how{};
+        how.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA | UCP_OP_ATTR_FIELD_FLAGS;
+        how.cb.send = on_end;
+        how.user_data = own.get();
+        own->to = to;
+        own->done = done;
+        void* const request = call(to != nullptr ? to->handle : nullptr, how, *own);
+        if (request == nullptr) return true;
+        if (UCS_PTR_IS_ERR(request)) {
+            report(to, UCS_PTR_STATUS(request));
+            return false;
+        }
+        ++pending_;
+        if (to != nullptr) ++to->pending;
+        parcels_.push_back(*own.release());
+        return false;
+    }
+
+    static void on_end(void* request, ucs_status_t status, void* argument) noexcept {
+        const std::unique_ptr<parcel> own(static_cast<parcel*>(argument));
+        worker& self = own->owner;
+        ucp_request_free(request);
+        list<parcel>::remove(*own);
+        --self.pending_;
+        if (own->to != nullptr) --own->to->pending;
+        self.news_ = true;
+        if (status != UCS_OK) return self.report(own->to, status);
+        if (own->done != nullptr && !self.shut_) own->done->complete();
+    }
+
+    static ucs_status_t on_packet(void* argument, const void* header, std::size_t header_size, void* data,
+                                  std::size_t size, const ucp_am_recv_param_t* how) noexcept {
+        auto& self = *static_cast<worker*>(argument);
+        self.queue([&] {
+            expect((how->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) == 0, "it is not eager");
+            const int from = wire_reader({static_cast<const std::byte*>(header), header_size}).value<int>();
+            self.inbox_.value(from).sized({static_cast<const std::byte*>(data), size});
+            self.news_ = true;
+        });
+        return UCS_OK;
+    }
+
+    static ucs_status_t on_bulk(void* argument, const void* header, std::size_t header_size, void* data,
+                                std::size_t size, const ucp_am_recv_param_t* how) noexcept {
+        auto& self = *static_cast<worker*>(argument);
+        ucs_status_t outcome = UCS_OK;
+        self.queue([&] {
+            expect((how->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0, "bulk data came unannounced");
+            wire_reader reader({static_cast<const std::byte*>(header), header_size});
+            self.bulks_.push_back({reader.value<fragment_label>(), size, data});
+            self.news_ = true;
+            outcome = UCS_INPROGRESS;
+        });
+        return outcome;
+    }
+
+    std::shared_ptr<const context> context_;
+    owned<ucp_worker_h, ucp_worker_destroy> worker_;
+    int descriptor_ = -1;
+    std::shared_ptr<const address_book> book_;
+    int self_ = -1;
+    bool shut_ = false;
+    bool news_ = false;  // something happened outside poll()
+
+    std::unordered_map<int, connection> connections_;
+    list<key> keys_;
+    std::unique_ptr<parcel> draft_;
+    std::unique_ptr<parcel> blank_;
+    list<parcel> parcels_;
+    std::size_t pending_ = 0;
+
+    wire_writer inbox_;
+    std::vector<bulk> bulks_;
+    std::vector<std::pair<int, ucs_status_t>> losses_;
+    std::exception_ptr trouble_;
+};
+
+// Workers on one new context. Appends their addresses.
+inline std::vector<std::unique_ptr<link>> make_workers(int count, std::vector<byte_vector>& addresses) {
+    const auto shared = std::make_shared<const context>();
+    std::vector<std::unique_ptr<link>> made;
+    for (int i = 0; i < count; ++i) {
+        auto next = std::make_unique<worker>(shared);
+        addresses.push_back(next->address());
+        made.push_back(std::move(next));
+    }
+    return made;
+}
+
+}  // namespace weft::detail::ucx

@@ -1,0 +1,52 @@
+find_package(doctest REQUIRED)
+
+# Every translation unit compiles all of weft, so the tests are built as two.
+set(first_unit support/harness.cpp bootstrap/launchers.cpp messaging/matching_model.cpp messaging/point_to_point.cpp
+               progress/endpoints.cpp runtime/faults.cpp transport/channels.cpp)
+set(second_unit collectives/collectives.cpp collectives/groups.cpp collectives/simulated.cpp)
+add_executable(weft_tests support/main.cpp ${first_unit} ${second_unit})
+set_source_files_properties(${first_unit} PROPERTIES UNITY_GROUP first)
+set_source_files_properties(${second_unit} PROPERTIES UNITY_GROUP second)
+set_target_properties(weft_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+target_include_directories(weft_tests PRIVATE .)
+target_compile_definitions(weft_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
+target_link_libraries(weft_tests PRIVATE weft::weft weft_development doctest::doctest)
+
+# add_suite(<suite> <layout> [options of weft_add_test]); a layout lists each process's endpoints.
+function(add_suite suite layout)
+  string(REPLACE "+" ";" counts ${layout})
+  list(LENGTH counts processes)
+  set(name ${suite}.${layout})
+  foreach(variant TCP OPEN_MPI)
+    if(variant IN_LIST ARGN)
+      string(TOLOWER ${name}.${variant} name)
+    endif()
+  endforeach()
+  weft_add_test(${name} ${ARGN} PROCESSES ${processes} ENVIRONMENT WEFT_TEST_LAYOUT=${layout}
+                COMMAND $<TARGET_FILE:weft_tests> --test-suite=${suite})
+endfunction()
+
+add_suite(alone 4)
+add_suite(ranks 4)
+add_suite(ranks 2+2)
+if(WEFT_SANITIZE STREQUAL "thread")
+  set_tests_properties(ranks.2+2 PROPERTIES DISABLED TRUE) # it cannot see into UCX or another process
+endif()
+if(WEFT_SANITIZE)
+  return()
+endif()
+
+foreach(layout 1+1+1+1 3+0+2 4+4)
+  add_suite(ranks ${layout})
+endforeach()
+add_suite(ranks 2+2 TCP)
+add_suite(ranks 1+2+1 TCP)
+if(TARGET PkgConfig::WEFT_PMIX_CLIENT)
+  add_suite(ranks 2+1 OPEN_MPI)
+endif()
+add_suite(huge 2)
+add_suite(huge 1+1)
+add_suite(resources 2)
+add_suite(simulated 1)
+add_suite(faults 1 LABELS noisy)
+add_suite(long 1 LABELS noisy long TIMEOUT 3600)

@@ -1,0 +1,70 @@
+#include "support/harness.hpp"
+
+#include <cstdlib>
+#include <ctime>
+#include <fstream>
+#include <sstream>
+
+namespace test {
+
+int own_count() {
+    const char* const layout = std::getenv("WEFT_TEST_LAYOUT");  // NOLINT(concurrency-mt-unsafe)
+    std::istringstream counts(layout != nullptr ? layout : "4");
+    int count = 0;
+    for (int process = weft::bootstrap::detect().rank; process >= 0; --process) counts >> count;
+    return count;
+}
+
+void on_every_rank(const std::function<void(weft::comm&)>& body, weft::options settings) {
+    weft::endpoint_set endpoints(own_count(), settings);
+    endpoints.run([&](weft::agent& me) { body(me.world()); });
+    endpoints.close();
+}
+
+void on_a_pair(const std::function<void(weft::comm&, int, bool)>& body) {
+    on_every_rank([&](weft::comm& world) {
+        const int last = world.size() - 1;
+        if (world.rank() == 0 || world.rank() == last) body(world, last - world.rank(), world.rank() == 0);
+    });
+}
+
+void on_threads(int count, const std::function<void(weft::comm&)>& body) {
+    weft::endpoint_set endpoints(weft::bootstrap{}, count);
+    endpoints.run([&](weft::agent& me) { body(me.world()); });
+}
+
+bytes pattern(std::size_t size, std::uint64_t seed) {
+    bytes made(size);
+    for (std::size_t at = 0; at < size; at += 8) {
+        const std::uint64_t word = (at + 1) * 0x9e37'79b9'7f4a'7c15 + (seed + 1) * 0xd6e8'feb8'6659'fd93;
+        std::memcpy(&made[at], &word, std::min<std::size_t>(8, size - at));
+    }
+    return made;
+}
+
+doctest::String toString(const failure& of) {  // NOLINT(readability-identifier-naming)
+    return (of.code.message() + ": " + of.what).c_str();
+}
+
+failure failure_of(const std::function<void()>& call) {
+    try {
+        call();
+    } catch (const weft::error& thrown) {
+        return {thrown.code(), thrown.what()};
+    }
+    return {};
+}
+
+std::size_t resident_bytes() {
+    std::size_t pages = 0;
+    std::ifstream("/proc/self/statm") >> pages >> pages;
+    return pages * static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
+}
+
+std::chrono::nanoseconds processor_time_of_this_thread() {
+    timespec now{};
+    ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
+}
+
+}  // namespace test

@@ -1,0 +1,63 @@
+#include "support/harness.hpp"
+
+#include <random>
+#include <thread>
+
+namespace test {
+
+TEST_CASE("a ring never takes old payload for a packet" * doctest::test_suite("alone")) {
+    using namespace weft::detail;
+    struct no_doorbell final : local_ring::reader {
+        void doorbell(int /*from*/, ring& /*incoming*/) noexcept override {}
+    } nobody;
+    const auto memory = std::make_unique<local_ring>(0, nobody);
+    ring_writer writer(memory->get(), local_ring_shape);
+    ring_reader reader(memory->get(), local_ring_shape);
+    std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp)
+    for (int sent = 0; sent < 20000; ++sent) {
+        const auto size = static_cast<std::uint16_t>(random() % 20 == 0 ? random() % 1024 : 8);
+        std::byte* const payload = writer.reserve(size);
+        for (std::uint32_t line = 1; line < ring_shape::lines_for(size) && line * cache_line + 4 <= size + sizeof(packet_header); ++line) {
+            const std::uint32_t next_laps_stamp = writer.position() + line + local_ring_shape.lines + 1;
+            std::memcpy(payload + line * cache_line - sizeof(packet_header), &next_laps_stamp, 4);
+        }
+        writer.publish({.size = size, .tag = sent});
+        REQUIRE((reader.peek() != nullptr && reader.peek()->tag == sent));
+        reader.skip(size);
+        reader.release();
+        REQUIRE(reader.peek() == nullptr);
+    }
+}
+
+TEST_CASE("rings that have gone cold still deliver" * doctest::test_suite("alone")) {
+    on_threads(24, [](weft::comm& world) {
+        for (int round = 0; round < 4; ++round) {
+            int value = 0;
+            if (world.rank() != 0) {
+                world.sendrecv(round, 0, value, 0);
+                continue;
+            }
+            for (int i = 1; i < world.size(); ++i) {
+                world.recv(value, weft::any_source);
+                CHECK(value == round);
+            }
+            for (const auto end = std::chrono::steady_clock::now() + 50ms; std::chrono::steady_clock::now() < end;) {
+                weft::this_thread::progress();
+            }
+            for (int i = 1; i < world.size(); ++i) world.send(0, i);
+        }
+    });
+}
+
+TEST_CASE("busy channels on one host move to shared memory, unless UCX_TLS forbids it" * doctest::test_suite("ranks")) {
+    on_a_pair([](weft::comm& world, int other, bool /*first*/) {
+        for (int i = 0, in = 0; i < 200; ++i) {
+            world.sendrecv(i, other, in, other);
+            CHECK(in == i);
+        }
+        const bool tcp_only = weft::detail::is_set("UCX_TLS") && world.endpoint().process().size() < world.size();
+        CHECK(world.core().engine().has_ring(other, true) == !tcp_only);
+    });
+}
+
+}  // namespace test
