@@ -6,12 +6,29 @@ add_library(weft_development INTERFACE)
 target_compile_options(weft_development INTERFACE -Wall -Wextra -Wpedantic)
 if(WEFT_SANITIZE)
   target_compile_options(weft_development INTERFACE -fsanitize=${WEFT_SANITIZE} -fno-sanitize-recover=all)
+  # Clang 14 cannot compile a coroutine with this check.
+  target_compile_options(weft_development INTERFACE $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
   target_link_options(weft_development INTERFACE -fsanitize=${WEFT_SANITIZE})
   target_compile_definitions(weft_development INTERFACE WEFT_SANITIZED)
 endif()
 
 find_program(WEFT_HYDRA NAMES mpiexec.hydra)
 find_program(WEFT_OPEN_MPI NAMES mpirun.openmpi orterun prterun)
+
+# Both MPIs side by side, which find_package(MPI) cannot do.
+set(WEFT_MPIS)
+if(PkgConfig_FOUND)
+  foreach(mpi mpich ompi)
+    pkg_check_modules(WEFT_${mpi} QUIET IMPORTED_TARGET ${mpi})
+    if(WEFT_${mpi}_FOUND)
+      list(APPEND WEFT_MPIS ${mpi})
+      add_library(weft_${mpi} INTERFACE)
+      target_include_directories(weft_${mpi} SYSTEM INTERFACE ${WEFT_${mpi}_INCLUDE_DIRS})
+      target_link_libraries(weft_${mpi} INTERFACE ${WEFT_${mpi}_LINK_LIBRARIES})
+      target_compile_definitions(weft_${mpi} INTERFACE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+    endif()
+  endforeach()
+endif()
 
 # weft_add_test(<name> [PROCESSES n] [TCP] [OPEN_MPI] [TIMEOUT s] [LABELS ...] [ENVIRONMENT ...] COMMAND ...)
 function(weft_add_test name)
@@ -31,6 +48,8 @@ function(weft_add_test name)
   endif()
   # Left to itself, UCX takes over signals and hooks the allocator, which the sanitizers cannot bear.
   list(APPEND test_ENVIRONMENT UCX_NET_DEVICES=lo UCX_DEBUG_SIGNO=0 UCX_HANDLE_ERRORS=none UCX_MEM_EVENTS=n)
+  # hwloc's plug-ins probe displays and accelerators, and leak.
+  list(APPEND test_ENVIRONMENT HWLOC_PLUGINS_PATH=${CMAKE_CURRENT_BINARY_DIR}/no-plugins)
   add_test(NAME ${name} COMMAND ${launcher} ${test_COMMAND})
   set_tests_properties(${name} PROPERTIES TIMEOUT ${test_TIMEOUT} LABELS "${test_LABELS}"
                                           ENVIRONMENT "${test_ENVIRONMENT}")

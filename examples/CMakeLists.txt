@@ -1,0 +1,45 @@
+# add_example(<name> <source> <libraries>...)
+function(add_example name source)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE weft_development ${ARGN})
+  # A fused multiply-add in one loop and not in another would make the last bit depend on the layout.
+  target_compile_options(${name} PRIVATE -ffp-contract=off)
+  if(WEFT_BUILD_TESTS AND NOT name MATCHES "^(heat|nas_ep)$")
+    target_compile_options(${name} PRIVATE -O0) # only their results are tested, and this halves the build
+  endif()
+endfunction()
+
+# Runs an example as 1x4, 2x2 and 4x1 and over tcp, and compares what it prints.
+function(test_in_every_layout name)
+  if(WEFT_BUILD_TESTS)
+    weft_add_test(example.${name} COMMAND ${PROJECT_SOURCE_DIR}/tests/project/every_layout $<TARGET_FILE:${name}>)
+  endif()
+endfunction()
+
+foreach(name heat nas_ep sample_sort work_stealing)
+  add_example(${name} ${name}.cpp weft::core)
+  test_in_every_layout(${name})
+endforeach()
+add_example(upc upc/programs.cpp weft::core)
+test_in_every_layout(upc)
+add_example(custom_collective custom_collective.cpp weft::local)
+
+if(TARGET weft::weft)
+  add_example(manager_workers manager_workers.cpp weft::weft)
+  test_in_every_layout(manager_workers)
+endif()
+
+find_package(OpenMP COMPONENTS CXX QUIET)
+if(OpenMP_FOUND)
+  add_example(openmp_allreduce openmp_allreduce.cpp weft::core OpenMP::OpenMP_CXX)
+  foreach(mpi IN LISTS WEFT_MPIS)
+    add_example(mpi_halo_${mpi} mpi_halo.cpp weft::mpi weft_${mpi} OpenMP::OpenMP_CXX)
+  endforeach()
+endif()
+
+if(WEFT_BUILD_TESTS)
+  weft_add_test(example.custom_collective COMMAND $<TARGET_FILE:custom_collective>)
+  weft_add_test(example.openmp_allreduce PROCESSES 2 ENVIRONMENT OMP_NUM_THREADS=3 COMMAND $<TARGET_FILE:openmp_allreduce>)
+  weft_add_test(example.mpi_halo.mpich PROCESSES 4 COMMAND $<TARGET_FILE:mpi_halo_mpich>)
+  weft_add_test(example.mpi_halo.open_mpi PROCESSES 4 OPEN_MPI COMMAND $<TARGET_FILE:mpi_halo_ompi>)
+endif()

@@ -2,15 +2,17 @@ find_package(doctest REQUIRED)
 
 # Every translation unit compiles all of weft, so the tests are built as two.
 set(first_unit support/harness.cpp bootstrap/launchers.cpp messaging/matching_model.cpp messaging/point_to_point.cpp
-               progress/endpoints.cpp runtime/faults.cpp transport/channels.cpp)
-set(second_unit collectives/collectives.cpp collectives/groups.cpp collectives/simulated.cpp)
+               progress/endpoints.cpp progress/levels.cpp runtime/faults.cpp transport/channels.cpp
+               asio/executor.cpp one_sided/active_messages.cpp one_sided/windows.cpp subsets/layouts.cpp)
+set(second_unit collectives/collectives.cpp collectives/groups.cpp collectives/simulated.cpp
+                adapters/placement.cpp subsets/profiles.cpp)
 add_executable(weft_tests support/main.cpp ${first_unit} ${second_unit})
 set_source_files_properties(${first_unit} PROPERTIES UNITY_GROUP first)
 set_source_files_properties(${second_unit} PROPERTIES UNITY_GROUP second)
 set_target_properties(weft_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 target_include_directories(weft_tests PRIVATE .)
 target_compile_definitions(weft_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
-target_link_libraries(weft_tests PRIVATE weft::weft weft_development doctest::doctest)
+target_link_libraries(weft_tests PRIVATE weft::weft weft::placement weft::trace weft_development doctest::doctest)
 
 # add_suite(<suite> <layout> [options of weft_add_test]); a layout lists each process's endpoints.
 function(add_suite suite layout)
@@ -44,9 +46,33 @@ add_suite(ranks 1+2+1 TCP)
 if(TARGET PkgConfig::WEFT_PMIX_CLIENT)
   add_suite(ranks 2+1 OPEN_MPI)
 endif()
+add_suite(grid 16+16+16+16)
 add_suite(huge 2)
 add_suite(huge 1+1)
 add_suite(resources 2)
 add_suite(simulated 1)
 add_suite(faults 1 LABELS noisy)
 add_suite(long 1 LABELS noisy long TIMEOUT 3600)
+
+set(project ${CMAKE_CURRENT_SOURCE_DIR}/project)
+weft_add_test(project.layers COMMAND ${project}/layers)
+weft_add_test(project.installed COMMAND ${project}/consume installed)
+weft_add_test(project.fetched COMMAND ${project}/consume fetched)
+weft_add_test(models COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/models/check)
+weft_add_test(compile_fail COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/compile_fail/check g++ -std=c++20 -I${PROJECT_SOURCE_DIR}/include)
+
+# The code in the README and the manual.
+file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
+add_custom_command(OUTPUT documented.cpp COMMAND ${project}/documented_code documented.cpp
+                   DEPENDS ${project}/documented_code ${pages})
+add_library(documented_code OBJECT documented.cpp)
+target_compile_options(documented_code PRIVATE -O0)
+target_link_libraries(documented_code PRIVATE weft::weft weft::placement weft::trace weft_mpich)
+set_target_properties(documented_code PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+
+if(WEFT_BUILD_EXAMPLES)
+  weft_add_test(project.many_hosts COMMAND ${project}/many_hosts $<TARGET_FILE:heat> $<TARGET_FILE:upc>)
+  set_tests_properties(project.many_hosts PROPERTIES SKIP_RETURN_CODE 77)
+  weft_add_test(project.launches COMMAND ${project}/launches 20 $<TARGET_FILE:heat>)
+  weft_add_test(project.launches.long LABELS long TIMEOUT 3600 COMMAND ${project}/launches 2000 $<TARGET_FILE:heat>)
+endif()

@@ -36,7 +36,9 @@ public:
     // This thread's newest, or null.
     static basic_agent* current() noexcept {
         const detail::thread_state* const me = detail::thread_state::current();
-        const auto* const found = me != nullptr ? me->find([](const auto& each) { return each.agent_type == &type_mark; }) : nullptr;
+        const auto* const found =
+            me != nullptr ? me->find([](const auto& each) { return each.agent_type == &type_mark; })
+                          : nullptr;
         return found != nullptr ? static_cast<basic_agent*>(found->agent) : nullptr;
     }
 
@@ -48,7 +50,9 @@ public:
     weft::binding binding() const { return affinity_.granted(); }
 
 private:
-    detail::station& station() const noexcept { return static_cast<detail::station&>(*attachment_->endpoint); }
+    detail::station& station() const noexcept {
+        return static_cast<detail::station&>(*attachment_->endpoint);
+    }
 
     static inline char type_mark = 0;  // its address tells the profiles apart
 

@@ -48,8 +48,10 @@ public:
     };
 
     explicit agent_group(int size) {
-        if (size < 1) detail::raise(errc::invalid_argument, "agent_group: ", size, " members; it needs at least 1");
-        if (size > max_size) detail::raise(errc::limit_exceeded, "agent_group: ", size, " members; the most is ", max_size);
+        if (size < 1)
+            detail::raise(errc::invalid_argument, "agent_group: ", size, " members; it needs at least 1");
+        if (size > max_size)
+            detail::raise(errc::limit_exceeded, "agent_group: ", size, " members; the most is ", max_size);
         calls_.resize(static_cast<std::size_t>(size));
     }
     agent_group(agent_group&&) = delete;
@@ -57,7 +59,9 @@ public:
     // Cancels the operations that some member has yet to call.
     ~agent_group() {
         for (const auto& [crew, missing] : forming_) {
-            crew->resign({errc::cancelled, "weft: agent group: it was destroyed before all members had called"}, missing);
+            crew->resign(
+                {errc::cancelled, "weft: agent group: it was destroyed before all members had called"},
+                missing);
         }
     }
 
@@ -65,7 +69,8 @@ public:
 
     member operator[](int index) {
         if (index < 0 || index >= size()) {
-            detail::raise(errc::invalid_argument, "agent_group: index ", index, " is not among the ", size(), " members");
+            detail::raise(errc::invalid_argument, "agent_group: index ", index, " is not among the ", size(),
+                          " members");
         }
         return {*this, index};
     }
@@ -80,7 +85,8 @@ private:
         const std::scoped_lock lock(mutex_);
         std::uint64_t& calls = calls_[static_cast<std::size_t>(index)];
         const std::size_t place = calls - formed_;
-        if (place == forming_.size()) forming_.push_back({std::make_shared<detail::crew>(size(), std::move(home)), size()});
+        if (place == forming_.size())
+            forming_.push_back({std::make_shared<detail::crew>(size(), std::move(home)), size()});
         ++calls;
         std::shared_ptr<detail::crew> joined = forming_[place].crew;
         if (--forming_[place].missing == 0) {

@@ -30,6 +30,14 @@ inline bool contains(const cpu_set_t& set, int cpu) noexcept {
     return cpu >= 0 && cpu < CPU_SETSIZE && CPU_ISSET(static_cast<std::size_t>(cpu), &set);
 }
 
+inline binding binding_of(const cpu_set_t& set) {
+    binding listed;
+    for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+        if (contains(set, cpu)) listed.cpus.push_back(cpu);
+    }
+    return listed;
+}
+
 // Binds the calling thread for this object's lifetime.
 class affinity_scope {
 public:
@@ -41,14 +49,13 @@ public:
         if (CPU_COUNT(&wanted) == 0 || ::sched_getaffinity(0, sizeof before_, &before_) != 0) return;
         if (::sched_setaffinity(0, sizeof wanted, &wanted) != 0) return;
         ::sched_getaffinity(0, sizeof wanted, &wanted);
-        for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-            if (contains(wanted, cpu)) granted_.cpus.push_back(cpu);
-        }
+        granted_ = binding_of(wanted);
     }
     affinity_scope(affinity_scope&&) = delete;
 
     ~affinity_scope() {
-        if (!granted_.cpus.empty() && thread_ == std::this_thread::get_id()) ::sched_setaffinity(0, sizeof before_, &before_);
+        if (!granted_.cpus.empty() && thread_ == std::this_thread::get_id())
+            ::sched_setaffinity(0, sizeof before_, &before_);
     }
 
     const binding& granted() const noexcept { return granted_; }
@@ -59,8 +66,8 @@ private:
     std::thread::id thread_ = std::this_thread::get_id();
 };
 
-// Moves the calling thread to its nth CPU, and leaves it free to move on. Two threads that start on one core and
-// take turns on it look idle enough that the kernel may leave them there for a second or more.
+// Moves the calling thread to its nth CPU, and leaves it free to move on. Two threads that start on one core
+// and take turns on it look idle enough that the kernel may leave them there for a second or more.
 inline void start_on_nth_cpu(int n) noexcept {
     cpu_set_t usable{};
     if (::sched_getaffinity(0, sizeof usable, &usable) != 0) return;

@@ -52,7 +52,8 @@ struct buffer_traits<B> {
 };
 
 template <class B>
-concept layout = std::is_same_v<std::remove_cvref_t<B>, layout_view<typename std::remove_cvref_t<B>::element_type>>;
+concept layout =
+    std::is_same_v<std::remove_cvref_t<B>, layout_view<typename std::remove_cvref_t<B>::element_type>>;
 
 template <layout B>
 struct buffer_traits<B> {
@@ -106,7 +107,9 @@ namespace detail {
 // The bytes of a buffer. Those of a read-only one are never written.
 template <contiguous_buffer B>
 std::span<std::byte> bytes_of(B& buffer) noexcept {
-    const auto start = [](const void* address) { return static_cast<std::byte*>(const_cast<void*>(address)); };
+    const auto start = [](const void* address) {
+        return static_cast<std::byte*>(const_cast<void*>(address));
+    };
     if constexpr (element_range<B>) {
         return {start(std::ranges::data(buffer)), std::ranges::size(buffer) * sizeof(element_of<B>)};
     } else {

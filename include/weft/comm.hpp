@@ -8,6 +8,8 @@
 #include <weft/request.hpp>
 #include <weft/runtime/collective_calls.hpp>
 #include <weft/runtime/point_to_point.hpp>
+#include <weft/runtime/posting_calls.hpp>
+#include <weft/subscription.hpp>
 
 #include <cstddef>
 #include <optional>
@@ -22,7 +24,8 @@ class basic_endpoint;
 
 // `Out` and `In` are the two buffers of a collective call.
 template <class Out, class In>
-concept output_for = contiguous_buffer<In> && contiguous_buffer<Out> && writable<Out> && same_elements<In, Out>;
+concept output_for =
+    contiguous_buffer<In> && contiguous_buffer<Out> && writable<Out> && same_elements<In, Out>;
 
 // The same for a nonblocking one.
 template <class Out, class In>
@@ -40,7 +43,8 @@ public:
     using counts = std::span<const std::size_t>;
 
     // For the library.
-    basic_comm(basic_endpoint<Profile>& at, detail::comm_core<Profile> core) noexcept : core_(std::move(core)), endpoint_(&at) {}
+    basic_comm(basic_endpoint<Profile>& at, detail::comm_core<Profile> core) noexcept
+        : core_(std::move(core)), endpoint_(&at) {}
     const detail::comm_core<Profile>& core() const noexcept { return core_; }
 
     int rank() const noexcept { return core_.rank; }
@@ -60,25 +64,32 @@ public:
 
     template <buffer B>
     void send(const B& buffer, int to, int tag = 0, member who = {}) {
-        if (who) return void(request(messages().send_jointly(who, true, "send", detail::region_of(buffer), to, tag)).wait());
+        if (who)
+            return void(
+                request(messages().send_jointly(who, true, "send", detail::region_of(buffer), to, tag))
+                    .wait());
         messages().send("send", detail::region_of(buffer), to, tag, false);
     }
 
     template <buffer B>
     status recv(B&& buffer, int from, int tag = 0, member who = {}) requires writable<B> {
-        if (who) return request(messages().recv_jointly(who, true, "recv", detail::inlet_of(buffer), from, tag)).wait();
+        if (who)
+            return request(messages().recv_jointly(who, true, "recv", detail::inlet_of(buffer), from, tag))
+                .wait();
         return messages().recv("recv", detail::inlet_of(buffer), from, tag);
     }
 
     template <buffer B>
     request isend(B&& buffer, int to, int tag = 0, member who = {}) requires lasting<B> {
-        if (who) return request(messages().send_jointly(who, false, "isend", detail::region_of(buffer), to, tag));
+        if (who)
+            return request(messages().send_jointly(who, false, "isend", detail::region_of(buffer), to, tag));
         return messages().isend("isend", detail::region_of(buffer), to, tag, false);
     }
 
     template <buffer B>
     request irecv(B&& buffer, int from, int tag = 0, member who = {}) requires writable<B> && lasting<B> {
-        if (who) return request(messages().recv_jointly(who, false, "irecv", detail::inlet_of(buffer), from, tag));
+        if (who)
+            return request(messages().recv_jointly(who, false, "irecv", detail::inlet_of(buffer), from, tag));
         return messages().irecv("irecv", detail::inlet_of(buffer), from, tag);
     }
 
@@ -94,8 +105,10 @@ public:
 
     // `out` and `in` may be one contiguous buffer.
     template <buffer Out, buffer In>
-    status sendrecv(const Out& out, int to, In&& in, int from, int send_tag, int recv_tag) requires writable<In> {
-        return messages().sendrecv(detail::region_of(out), to, detail::inlet_of(in), from, send_tag, recv_tag);
+    status sendrecv(const Out& out, int to, In&& in, int from, int send_tag,
+                    int recv_tag) requires writable<In> {
+        return messages().sendrecv(detail::region_of(out), to, detail::inlet_of(in), from, send_tag,
+                                   recv_tag);
     }
 
     template <buffer Out, buffer In>
@@ -116,20 +129,25 @@ public:
 
     // The message that a receive with these arguments would take.
     status probe(int from, int tag = 0) { return *messages().probe("probe", from, tag, true); }
-    std::optional<status> try_probe(int from, int tag = 0) { return messages().probe("try_probe", from, tag, false); }
+    std::optional<status> try_probe(int from, int tag = 0) {
+        return messages().probe("try_probe", from, tag, false);
+    }
 
     // ---- Collectives
     //
     // Each has a nonblocking twin with an `i` in front, which copies `op` and the counts. Counts are in
-    // elements, one per rank, with the blocks packed in rank order. Buffers that only the root uses are ignored
-    // elsewhere. One buffer as `in` and `out` means in place; for the gathers and scatters, so does this rank's
-    // block of the larger buffer. Each rank chooses for itself between in place or not, and blocking or not.
+    // elements, one per rank, with the blocks packed in rank order. Buffers that only the root uses are
+    // ignored elsewhere. One buffer as `in` and `out` means in place; for the gathers and scatters, so does
+    // this rank's block of the larger buffer. Each rank chooses for itself between in place or not, and
+    // blocking or not.
     //
-    // Reductions combine in rank order, so `op` need not commute. Every rank gets the same bits, in every run.
-    // Ranks that disagree about a call get errc::mismatch where weft can tell.
+    // Reductions combine in rank order, so `op` need not commute. Every rank gets the same bits, in every
+    // run. Ranks that disagree about a call get errc::mismatch where weft can tell.
 
     void barrier(member who = {}) { calls<detail::barrier>().run(detail::arguments<std::byte>{}, who); }
-    request ibarrier(member who = {}) { return calls<detail::barrier>().start(detail::arguments<std::byte>{}, who); }
+    request ibarrier(member who = {}) {
+        return calls<detail::barrier>().start(detail::arguments<std::byte>{}, who);
+    }
 
     template <contiguous_buffer B>
     void broadcast(B&& buffer, int root, member who = {}) requires writable<B> {
@@ -279,7 +297,8 @@ public:
 
     template <class In, lasting_output_for<In> Out>
     request ialltoallv(In&& in, counts in_counts, Out&& out, counts out_counts, member who = {}) {
-        return calls<detail::alltoallv>().start(detail::arguments_of(in, out, {}, 0, in_counts, out_counts), who);
+        return calls<detail::alltoallv>().start(detail::arguments_of(in, out, {}, 0, in_counts, out_counts),
+                                                who);
     }
 
     // ---- New communicators. Each of these is collective.
@@ -287,7 +306,9 @@ public:
     basic_comm dup() { return {*endpoint_, detail::duplicate(core_, "dup")}; }
 
     // Ties in key keep their rank order.
-    basic_comm split(int color, int key = 0) { return {*endpoint_, *detail::split(core_, "split", color, key)}; }
+    basic_comm split(int color, int key = 0) {
+        return {*endpoint_, *detail::split(core_, "split", color, key)};
+    }
 
     // A split that leaves the others out.
     std::optional<basic_comm> subset(bool member) {
@@ -304,11 +325,46 @@ public:
 
     // Tells every rank of the job why; their pending and later calls fail with errc::aborted. Any thread may.
     void abort(std::string_view why) noexcept {
-        if (size() != 0) core_.owner().abort(detail::text("world rank ", core_.engine().world_rank(), " aborted: ", why));
+        if (size() != 0)
+            core_.owner().abort(detail::text("world rank ", core_.engine().world_rank(), " aborted: ", why));
     }
 
+    // ---- Active messages
+    //
+    // Order and room are per sender and id; messages wait for their handler. An endpoint's handlers run one
+    // at a time inside its progress, and count as its agent: they may post, use local window memory and start
+    // nonblocking operations, but not wait. They run only inside calls that wait, test or probe. The bytes
+    // are valid during the call and aligned for any scalar. A handler that throws aborts the job.
+
+    // An id, from 0 to INT_MAX, has one handler at a time.
+    subscription on_message(int id, message_handler handler) {
+        return posts().subscribe(id, std::move(handler));
+    }
+
+    // Copies. Outside a handler, waits for room.
+    template <buffer B>
+    void post(const B& buffer, int to, int id) {
+        posts().post(detail::region_of(buffer), to, id);
+    }
+
+    // False where post would wait.
+    template <buffer B>
+    bool try_post(const B& buffer, int to, int id) {
+        return posts().try_post(detail::region_of(buffer), to, id);
+    }
+
+    // Collective: every post has been handled, those made by handlers too.
+    void quiesce() { posts().quiesce(); }
+
 private:
-    detail::point_to_point<Profile> messages() const noexcept { return detail::point_to_point<Profile>(core_); }
+    detail::posting_calls<Profile> posts() const noexcept {
+        static_assert(Profile::one_sided, "active messages are left out: the profile's `one_sided` is false");
+        return detail::posting_calls<Profile>(core_);
+    }
+
+    detail::point_to_point<Profile> messages() const noexcept {
+        return detail::point_to_point<Profile>(core_);
+    }
 
     template <class Collective>
     detail::collective_calls<Collective, Profile> calls() const noexcept {

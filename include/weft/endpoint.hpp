@@ -18,12 +18,16 @@ class basic_endpoint {
 public:
     // For the library.
     basic_endpoint(detail::process<Profile>& owner, int index)
-        : owner_(owner), state_(owner.endpoints[static_cast<std::size_t>(index)]), index_(index),
+        : owner_(owner),
+          state_(owner.endpoints[static_cast<std::size_t>(index)]),
+          index_(index),
           world_(consecutive(0, 0, owner.job.starts.back())),
           process_(consecutive(1, owner.job.start(owner.job.process), owner.job.count(owner.job.process))) {
         if (index == 0) leaders_.emplace(make_leaders());
     }
-    std::shared_ptr<detail::station> station() const { return owner_.share(static_cast<detail::station&>(state_.messaging)); }
+    std::shared_ptr<detail::station> station() const {
+        return owner_.share(static_cast<detail::station&>(state_.messaging));
+    }
 
     basic_endpoint(basic_endpoint&&) = delete;
 
@@ -44,7 +48,8 @@ public:
     // Local; operations may be pending. Called by an agent, outside handlers, or by any thread while there is
     // none. Lowering fails while several agents remain.
     void set_thread_level(weft::thread_level level) {
-        static_assert(Profile::shared_endpoints, "the level is always funneled: the profile's `shared_endpoints` is false");
+        static_assert(Profile::shared_endpoints,
+                      "the level is always funneled: the profile's `shared_endpoints` is false");
         state_.messaging.set_level(level);
     }
 
@@ -53,7 +58,8 @@ public:
         return owner_.shared.lenders.count > 0 ? progress_level::asynchronous : progress_level::process;
     }
 
-    // The profile's observer of this endpoint. Read it while no thread drives the endpoint, or as its only agent.
+    // The profile's observer of this endpoint. Read it while no thread drives the endpoint, or as its only
+    // agent.
     typename Profile::observer& observer() noexcept { return state_.observer; }
 
 private:
@@ -72,7 +78,8 @@ private:
         members.erase(std::unique(members.begin(), members.end()), members.end());
         members.pop_back();
         const auto rank = std::ranges::find(members, state_.messaging.world_rank()) - members.begin();
-        return {*this, detail::make_comm(owner_, state_, detail::make_context(0, 2), static_cast<int>(rank), [&] { return members; })};
+        return {*this, detail::make_comm(owner_, state_, detail::make_context(0, 2), static_cast<int>(rank),
+                                         [&] { return members; })};
     }
 
     detail::process<Profile>& owner_;

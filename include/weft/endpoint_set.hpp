@@ -35,7 +35,9 @@ public:
     basic_endpoint_set(const bootstrap& others, int count, const options& settings = {}) {
         try {
             process_->start(others, count, settings.thread_level);
-            if (const detail::cause* why = process_->shared.fate.verdict(); why != nullptr && !process_->connected()) {
+            // Another process may have started, and aborted, by now. That is for the first call to report.
+            if (const detail::cause* why = process_->shared.fate.verdict();
+                why != nullptr && why->code >= errc::peer_failed) {
                 detail::raise(why->code, "endpoint_set: ", why->text);
             }
             for (int index = 0; index < count; ++index) endpoints_.emplace_back(*process_, index);
@@ -48,14 +50,18 @@ public:
     basic_endpoint_set(basic_endpoint_set&&) = delete;
 
     // close(), or an abort while an exception unwinds. Never throws.
-    ~basic_endpoint_set() { std::uncaught_exceptions() > exceptions_ ? break_off() : void(process_->close()); }
+    ~basic_endpoint_set() {
+        std::uncaught_exceptions() > exceptions_ ? break_off() : void(process_->close());
+    }
 
-    // While no other thread is inside a call: drives every endpoint until all processes have entered and nothing
-    // is in flight. Only then are unmatched messages dropped and pending requests cancelled. Agents that remain
-    // are detached, and may be destroyed later. Comms, windows and finished requests may be destroyed on any
-    // thread, before or after. Throws if the job fails meanwhile; following a failure, it only releases.
+    // While no other thread is inside a call: drives every endpoint until all processes have entered and
+    // nothing is in flight. Only then are unmatched messages dropped and pending requests cancelled. Agents
+    // that remain are detached, and may be destroyed later. Comms, windows and finished requests may be
+    // destroyed on any thread, before or after. Throws if the job fails meanwhile; following a failure, it
+    // only releases.
     void close() {
-        if (detail::thread_state::get().in_handler) detail::raise(errc::invalid_argument, "close: a handler must not wait");
+        if (detail::thread_state::get().in_handler)
+            detail::raise(errc::invalid_argument, "close: a handler must not wait");
         if (const auto failure = process_->close()) detail::raise(failure->code, "close: ", failure->text);
     }
 
@@ -65,7 +71,8 @@ public:
 
     basic_endpoint<Profile>& operator[](int index) {
         if (index < 0 || index >= size()) {
-            detail::raise(errc::invalid_argument, "index ", index, " is not among the ", size(), " endpoints of this set");
+            detail::raise(errc::invalid_argument, "index ", index, " is not among the ", size(),
+                          " endpoints of this set");
         }
         return endpoints_[static_cast<std::size_t>(index)];
     }
@@ -75,22 +82,25 @@ public:
     int world_size() const noexcept { return job().starts.back(); }
 
     int world_rank(location where) const {
-        if (where.process < 0 || where.process >= process_count() || where.index < 0 || where.index >= job().count(where.process)) {
-            detail::raise(errc::invalid_argument, "world_rank: there is no endpoint ", where.index, " in process ", where.process);
+        if (where.process < 0 || where.process >= process_count() || where.index < 0 ||
+            where.index >= job().count(where.process)) {
+            detail::raise(errc::invalid_argument, "world_rank: there is no endpoint ", where.index,
+                          " in process ", where.process);
         }
         return job().start(where.process) + where.index;
     }
 
     location locate(int world_rank) const {
         if (world_rank < 0 || world_rank >= world_size()) {
-            detail::raise(errc::invalid_argument, "locate: rank ", world_rank, " is not among the ", world_size(), " ranks of the world");
+            detail::raise(errc::invalid_argument, "locate: rank ", world_rank, " is not among the ",
+                          world_size(), " ranks of the world");
         }
         const int process = job().process_of(world_rank);
         return {process, world_rank - job().start(process)};
     }
 
-    // Calls body(agent&) on one thread per endpoint and joins them. If one throws, the job is aborted and run()
-    // rethrows that first exception.
+    // Calls body(agent&) on one thread per endpoint and joins them. If one throws, the job is aborted and
+    // run() rethrows that first exception.
     template <std::invocable<basic_agent<Profile>&> Body>
     void run(Body body) {
         detail::run_threads(*process_, size(), [&](int index, detail::function_ref<void()> on_throw) {
@@ -111,7 +121,9 @@ private:
     const detail::job_map& job() const noexcept { return process_->job; }
 
     void break_off() noexcept {
-        if (!process_->closed()) process_->abort(detail::text("process ", process_rank(), " left its endpoint set by an exception"));
+        if (!process_->closed())
+            process_->abort(
+                detail::text("process ", process_rank(), " left its endpoint set by an exception"));
         process_->close();
     }
 

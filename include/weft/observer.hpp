@@ -15,7 +15,7 @@ namespace weft {
 enum class operation_kind { send, receive, collective, one_sided };
 
 enum class transport {
-    none,           // there is no one peer, or it is not known yet
+    none,  // there is no one peer, or it is not known yet
     in_process,
     shared_memory,  // another process, through memory that both have mapped
     network,        // another process, through UCX's own transports

@@ -27,11 +27,14 @@ public:
     request() noexcept = default;
 
     // For the library: a pending operation, or the outcome of one that ended at once.
-    explicit request(std::unique_ptr<detail::operation> pending) noexcept : op_(pending.release()), unreported_(true) {}
+    explicit request(std::unique_ptr<detail::operation> pending) noexcept
+        : op_(pending.release()), unreported_(true) {}
     explicit request(const status& outcome) noexcept : status_(outcome), unreported_(true) {}
 
     request(request&& other) noexcept
-        : op_(std::exchange(other.op_, nullptr)), status_(other.status_), unreported_(std::exchange(other.unreported_, false)) {}
+        : op_(std::exchange(other.op_, nullptr)),
+          status_(other.status_),
+          unreported_(std::exchange(other.unreported_, false)) {}
 
     [[gnu::always_inline]] request& operator=(request&& other) noexcept {
         if (this == &other) return *this;
@@ -65,7 +68,8 @@ public:
     bool wait_for(std::chrono::nanoseconds limit) {
         if (done()) return true;
         const auto now = detail::clock::now();
-        return detail::wait_until(*op_, now + std::min<detail::clock::duration>(limit, detail::clock::time_point::max() - now));
+        return detail::wait_until(
+            *op_, now + std::min<detail::clock::duration>(limit, detail::clock::time_point::max() - now));
     }
 
     // One bounded round of progress; likewise.
@@ -118,12 +122,15 @@ inline void wait_among(std::span<request> requests, const char* name, function_r
 
 // Finishes all of them, then throws the first error.
 inline void wait_all(std::span<request> requests) {
-    const auto homeless = [](const request& each) { return !each.done() && each.operation()->home == nullptr; };
+    const auto homeless = [](const request& each) {
+        return !each.done() && each.operation()->home == nullptr;
+    };
     bool failed = false;
-    for (bool checked = false; request& each : requests) {
+    for (bool checked = false; request & each : requests) {
         if (!each.done()) {
             if (!std::exchange(checked, true) && std::ranges::any_of(requests, homeless)) {
-                detail::wait_among(requests, "wait_all", [&] { return std::ranges::all_of(requests, &request::done); });
+                detail::wait_among(requests, "wait_all",
+                                   [&] { return std::ranges::all_of(requests, &request::done); });
             }
             if (!each.done()) detail::wait_for(*each.operation());
         }
@@ -137,7 +144,8 @@ inline void wait_all(std::span<request> requests) {
 inline std::size_t wait_any(std::span<request> requests) {
     auto found = requests.end();
     const auto reached = [&] {
-        found = std::ranges::find_if(requests, [](const request& each) { return each.unreported_ && each.done(); });
+        found = std::ranges::find_if(requests,
+                                     [](const request& each) { return each.unreported_ && each.done(); });
         return found != requests.end();
     };
     if (!reached() && std::ranges::any_of(requests, &request::unreported_)) {

@@ -93,7 +93,8 @@ public:
 
     // Cancels the requests that are pending.
     ~event() {
-        release([](detail::event_op& op) { op.spoil(error(errc::cancelled, "weft: event: it was destroyed")); });
+        release(
+            [](detail::event_op& op) { op.spoil(error(errc::cancelled, "weft: event: it was destroyed")); });
     }
 
     void set() noexcept {

@@ -5,10 +5,12 @@ namespace test {
 TEST_CASE("the launcher's allgather carries any length, again and again" * doctest::test_suite("ranks")) {
     const weft::bootstrap job = weft::bootstrap::detect();
     for (const std::size_t size : {0, 1, 247, 248, 20000}) {
-        const auto all = job.allgather(std::as_bytes(std::span<const unsigned char>(pattern(size + job.rank, job.rank))));
+        const auto all =
+            job.allgather(std::as_bytes(std::span<const unsigned char>(pattern(size + job.rank, job.rank))));
         REQUIRE(std::ssize(all) == job.size);
         for (int rank = 0; rank < job.size; ++rank) {
-            CHECK(std::ranges::equal(all[rank], pattern(size + rank, rank), {}, std::to_integer<unsigned char>));
+            CHECK(std::ranges::equal(all[rank], pattern(size + rank, rank), {},
+                                     std::to_integer<unsigned char>));
         }
     }
 }
@@ -18,9 +20,10 @@ TEST_SUITE_BEGIN("alone");
 // NOLINTBEGIN(concurrency-mt-unsafe)
 TEST_CASE("several processes without a usable launcher never run as several jobs") {
     using variables = std::vector<std::pair<const char*, const char*>>;
-    for (const variables& set : {variables{{"PMI_PORT", "127.0.0.1:1"}}, variables{{"SLURM_STEP_NUM_TASKS", "4"}},
-                                 variables{{"PMI_FD", "x"}}, variables{{"PMI_FD", "999"}},
-                                 variables{{"PMI_FD", "999"}, {"PMI_RANK", "0"}, {"PMI_SIZE", "2"}}}) {
+    for (const variables& set :
+         {variables{{"PMI_PORT", "127.0.0.1:1"}}, variables{{"SLURM_STEP_NUM_TASKS", "4"}},
+          variables{{"PMI_FD", "x"}}, variables{{"PMI_FD", "999"}},
+          variables{{"PMI_FD", "999"}, {"PMI_RANK", "0"}, {"PMI_SIZE", "2"}}}) {
         for (const auto& [name, value] : set) ::setenv(name, value, 1);
         CHECK(failure_of([] { weft::endpoint_set(1); }) == weft::errc::bootstrap_failed);
         for (const auto& [name, value] : set) ::unsetenv(name);
@@ -34,9 +37,11 @@ TEST_CASE("several processes without a usable launcher never run as several jobs
 TEST_CASE("PMI-1 replies are read by name") {
     using weft::detail::pmi1_reply;
     CHECK(pmi1_reply("rc=0 kvsname_max=9 kvsname=n cmd=my_kvsname", "my_kvsname")["kvsname"] == "n");
-    for (const char* line : {"", "cmd=other value=00", "cmd=get_result rc=-1 value=00", "cmd=get_result", "cmd=get_result value=0", "cmd=get_result value=zz"}) {
+    for (const char* line : {"", "cmd=other value=00", "cmd=get_result rc=-1 value=00", "cmd=get_result",
+                             "cmd=get_result value=0", "cmd=get_result value=zz"}) {
         weft::detail::byte_vector decoded;
-        CHECK(failure_of([&] { pmi1_reply(line, "get_result").decode_value(decoded); }) == weft::errc::bootstrap_failed);
+        CHECK(failure_of([&] { pmi1_reply(line, "get_result").decode_value(decoded); }) ==
+              weft::errc::bootstrap_failed);
     }
 }
 

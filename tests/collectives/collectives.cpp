@@ -8,7 +8,8 @@ namespace {
 
 std::vector<double> ill_conditioned(int rank, std::size_t count) {
     std::vector<double> values(count);
-    for (std::size_t i = 0; i < count; ++i) values[i] = std::ldexp(std::sin(rank * 1.7 + double(i)), int((i + 11L * rank) % 40));
+    for (std::size_t i = 0; i < count; ++i)
+        values[i] = std::ldexp(std::sin(rank * 1.7 + double(i)), int((i + 11L * rank) % 40));
     return values;
 }
 
@@ -68,7 +69,8 @@ TEST_CASE("elements may be pairs, over-aligned, or larger than a page") {
         std::array<int, 1500> values;
     };
     on_every_rank([](weft::comm& world) {
-        CHECK(world.allreduce(std::pair(-1.0 * world.rank(), world.rank()), weft::min).second == world.size() - 1);
+        CHECK(world.allreduce(std::pair(-1.0 * world.rank(), world.rank()), weft::min).second ==
+              world.size() - 1);
         std::vector<wide> data(9, wide{{1}});
         world.scan(data, data, [](const wide& a, const wide& b) {
             CHECK((reinterpret_cast<std::uintptr_t>(&a) | reinterpret_cast<std::uintptr_t>(&b)) % 512 == 0);
@@ -85,12 +87,13 @@ TEST_CASE("collectives overlap on several communicators, and a wildcard receive 
         weft::comm copy = world.dup();
         weft::comm reversed = world.split(0, -world.rank());
         std::array comms{&world, &copy, &reversed};
-        std::ranges::rotate(comms, comms.begin() + world.rank() % 3);
+        std::rotate(comms.begin(), comms.begin() + world.rank() % 3, comms.end());
         std::deque<trial> trials;
         std::vector<weft::request> requests;
         for (weft::comm* each : comms) {
             for (int kind = 0; kind < collective_count; ++kind) {
-                const problem asked{static_cast<weft::collective>(kind), world.size(), kind % 2 == 0 ? 3U : 4000U, 1, 9};
+                const problem asked{static_cast<weft::collective>(kind), world.size(),
+                                    kind % 2 == 0 ? 3U : 4000U, 1, 9};
                 requests.push_back(trials.emplace_back(asked, each->rank(), false).call(*each, false));
             }
         }
@@ -124,16 +127,19 @@ TEST_CASE("new communicators have the ranks that were asked for") {
 }
 
 TEST_CASE("threads of one rank make communicators from different parents at once") {
-    on_every_rank([](weft::comm& world) {
-        std::array parents{world.dup(), world.dup()};
-        std::vector<std::jthread> threads;
-        for (int i = 0; i < 2; ++i) {
-            threads.emplace_back([&, i] {
-                const weft::agent me(world.endpoint());
-                for (int round = 0; round < 20; ++round) CHECK(parents[i].split(0).allreduce(i, std::plus{}) == i * world.size());
-            });
-        }
-    }, {weft::thread_level::multiple});
+    on_every_rank(
+        [](weft::comm& world) {
+            std::array parents{world.dup(), world.dup()};
+            std::vector<std::jthread> threads;
+            for (int i = 0; i < 2; ++i) {
+                threads.emplace_back([&, i] {
+                    const weft::agent me(world.endpoint());
+                    for (int round = 0; round < 20; ++round)
+                        CHECK(parents[i].split(0).allreduce(i, std::plus{}) == i * world.size());
+                });
+            }
+        },
+        {weft::thread_level::multiple});
 }
 
 TEST_CASE("a wrong root, size or count list is refused before anything is sent") {
@@ -178,7 +184,8 @@ TEST_SUITE_END();
 TEST_SUITE_BEGIN("alone");
 
 TEST_CASE("every collective agrees with the oracle at other numbers of ranks") {
-    for (const int size : {1, 2, 3, 9, 17}) on_threads(size, [&](weft::comm& world) { try_every_collective(world, size, size < 9 ? 8 : 2); });
+    for (const int size : {1, 2, 3, 9, 17})
+        on_threads(size, [&](weft::comm& world) { try_every_collective(world, size, size < 9 ? 8 : 2); });
     on_threads(70, [](weft::comm& world) {
         for (int root = 0; root < 70; root += 23) {
             for (const auto kind : {weft::collective::broadcast, weft::collective::reduce}) {

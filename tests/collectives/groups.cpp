@@ -23,10 +23,13 @@ TEST_CASE("every collective is right when ranks use groups of different sizes, o
     on_every_rank([](weft::comm& world) {
         std::mt19937 script(3);  // NOLINT(cert-msc32-c,cert-msc51-cpp)
         for (int i = 0; i < 3 * collective_count; ++i) {
-            const trial one(random_problem(script, i % collective_count, world.size()), world.rank(), i % 2 == 0);
+            const trial one(random_problem(script, i % collective_count, world.size()), world.rank(),
+                            i % 2 == 0);
             const int members = (world.rank() + i) % 4;
             if (members == 0) one.call(world, true).wait();
-            if (members > 0) with_members(members, [&](auto who) { one.call(world, (i + who.index()) % 3 != 0, who).wait(); });
+            if (members > 0)
+                with_members(members,
+                             [&](auto who) { one.call(world, (i + who.index()) % 3 != 0, who).wait(); });
             CHECK(one.right());
         }
     });
@@ -38,7 +41,10 @@ TEST_CASE("a group's message keeps member 0's place, and its buffer is untouched
             weft::agent_group group(2);
             bytes data(size);
             bytes later = pattern(first ? 3 : 0, 0);
-            const auto call = [&](int member) { return first ? world.isend(data, other, 0, group[member]) : world.irecv(data, other, 0, group[member]); };
+            const auto call = [&](int member) {
+                return first ? world.isend(data, other, 0, group[member])
+                             : world.irecv(data, other, 0, group[member]);
+            };
             weft::request zero = call(0);
             weft::request after = first ? world.isend(later, other) : world.irecv_resize(later, other);
             if (!first) after.wait();
@@ -57,7 +63,10 @@ TEST_CASE("a member's wait ends although member 0 does not wait") {
     on_a_pair([](weft::comm& world, int other, bool first) {
         weft::agent_group group(2);
         bytes data = first ? pattern(2000000, 1) : bytes(2000000);
-        const auto call = [&](int member) { return first ? world.isend(data, other, 0, group[member]) : world.irecv(data, other, 0, group[member]); };
+        const auto call = [&](int member) {
+            return first ? world.isend(data, other, 0, group[member])
+                         : world.irecv(data, other, 0, group[member]);
+        };
         const weft::request zero = call(0);
         std::jthread([&] { call(1).wait(); }).join();
         CHECK((zero.done() && data == pattern(2000000, 1)));
@@ -71,9 +80,13 @@ TEST_CASE("members that disagree all get a mismatch, and no message is lost") {
         if (first) world.send(5, other);
         with_members(2, [&](auto who) {
             int& own = values[who.index()];
-            CHECK(failure_of([&] { first ? world.send(own, other, 0, who) : void(world.recv(own, other, 0, who)); }) == weft::errc::mismatch);
+            CHECK(failure_of([&] {
+                      first ? world.send(own, other, 0, who) : void(world.recv(own, other, 0, who));
+                  }) == weft::errc::mismatch);
             CHECK(failure_of([&] { world.broadcast(values, who.index(), who); }) == weft::errc::mismatch);
-            CHECK(failure_of([&] { world.send(values, who.index() == 1 ? -4 : other, 0, who); }).says("rank -4"));
+            CHECK(failure_of([&] {
+                      world.send(values, who.index() == 1 ? -4 : other, 0, who);
+                  }).says("rank -4"));
         });
         if (first) return world.send(6, other);
         for (int& each : values) world.recv(each, other);
@@ -85,14 +98,17 @@ TEST_CASE("members with endpoints of their own stripe a large message over them"
     weft::endpoint_set endpoints(own_count());
     const int last = endpoints.world_size() - 1;
     const bool sends = endpoints.process_rank() == 0;
-    if (endpoints.process_count() == 1 || !(sends || endpoints.locate(last).process == endpoints.process_rank())) return;
+    if (endpoints.process_count() == 1 ||
+        !(sends || endpoints.locate(last).process == endpoints.process_rank()))
+        return;
     weft::agent_group group(endpoints.size());
     weft::comm& owner = endpoints[sends ? 0 : endpoints.size() - 1].world();
     const bytes message = pattern(40'000'000, 6);
     bytes in(message.size());
     endpoints.run([&](weft::agent& me) {
         const auto who = group[sends ? me.endpoint().index() : endpoints.size() - 1 - me.endpoint().index()];
-        for (int i = 0; i < 3; ++i) sends ? owner.send(message, last, 0, who) : void(owner.recv(in, 0, 0, who));
+        for (int i = 0; i < 3; ++i)
+            sends ? owner.send(message, last, 0, who) : void(owner.recv(in, 0, 0, who));
         CHECK((sends || in == message));
         if (sends) CHECK(me.world().core().engine().traffic().sent > 0);
     });
@@ -117,7 +133,8 @@ TEST_CASE("members share a large reduction, and get the bits that one thread doe
         const std::vector<double> in(400000, 0.1 + world.rank());
         std::vector<double> together(in.size());
         std::vector<double> alone(in.size());
-        with_members(world.rank() == 0 ? 2 : 1, [&](auto who) { world.allreduce(in, together, weft::reproducible(add), who); });
+        with_members(world.rank() == 0 ? 2 : 1,
+                     [&](auto who) { world.allreduce(in, together, weft::reproducible(add), who); });
         world.allreduce(in, alone, weft::reproducible(std::plus{}));
         CHECK((together == alone && (world.rank() == 1 || shared)));
     });
@@ -140,7 +157,8 @@ TEST_CASE("members that wait for one that never calls fail when the job does, or
         CHECK(failure_of([&] { orphan.wait(); }) == weft::errc::cancelled);
 
         weft::agent_group group(3);
-        const std::jthread waiting([&] { CHECK(failure_of([&] { world.barrier(group[1]); }) == weft::errc::aborted); });
+        const std::jthread waiting(
+            [&] { CHECK(failure_of([&] { world.barrier(group[1]); }) == weft::errc::aborted); });
         std::this_thread::sleep_for(5ms);
         world.abort("no more");
     });

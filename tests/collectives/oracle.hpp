@@ -63,7 +63,8 @@ struct problem {
             sum = elements(count);
             summed = 0;
         }
-        for (; summed < ranks; ++summed) std::ranges::transform(sum, block(summed, to), sum.begin(), compose{});
+        for (; summed < ranks; ++summed)
+            std::ranges::transform(sum, block(summed, to), sum.begin(), compose{});
         return sum;
     }
 
@@ -79,7 +80,8 @@ struct problem {
 
     std::vector<std::size_t> counts(int rank, bool outgoing) const {
         std::vector<std::size_t> all(size);
-        for (int each = 0; each < size; ++each) all[each] = outgoing ? between(rank, each) : between(each, rank);
+        for (int each = 0; each < size; ++each)
+            all[each] = outgoing ? between(rank, each) : between(each, rank);
         return all;
     }
 

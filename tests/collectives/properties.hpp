@@ -12,8 +12,8 @@ namespace test {
 // `script` is the same on all ranks.
 inline problem random_problem(std::mt19937& script, int kind, int size) {
     constexpr std::array<std::size_t, 8> counts{0, 1, 2, 5, 20, 400, 3001, 24001};
-    return {static_cast<weft::collective>(kind), size, counts[script() % counts.size()], static_cast<int>(script() % size),
-            static_cast<std::uint32_t>(script() % 1000)};
+    return {static_cast<weft::collective>(kind), size, counts[script() % counts.size()],
+            static_cast<int>(script() % size), static_cast<std::uint32_t>(script() % 1000)};
 }
 
 // Each rank chooses for itself between in place or not, and blocking or not.
@@ -30,7 +30,8 @@ void try_every_collective(Comm& on, unsigned seed, int laps) {
         }
         weft::wait_all(requests);
         for (int kind = 0; kind < collective_count; ++kind) {
-            CHECK_MESSAGE(trials[kind].right(), "collective ", kind, ", seed ", seed, ", lap ", lap, ", size ", on.size());
+            CHECK_MESSAGE(trials[kind].right(), "collective ", kind, ", seed ", seed, ", lap ", lap,
+                          ", size ", on.size());
         }
     }
 }

@@ -44,7 +44,8 @@ public:
         cost total;
         for (const rank& each : ranks) {
             REQUIRE((each.next == each.steps.steps().size() && each.pending == 0));
-            total = {std::max(total.rounds, each.clock_after_wait), std::max({total.bytes, each.bytes[0], each.bytes[1]})};
+            total = {std::max(total.rounds, each.clock_after_wait),
+                     std::max({total.bytes, each.bytes[0], each.bytes[1]})};
         }
         return total;
     }
@@ -78,7 +79,8 @@ private:
         ++ranks[index].pending;
         const auto channel = channels_.try_emplace(from * ranks.size() + to).first;
         std::vector<posted>& waiting = channel->second;
-        if (waiting.empty() || waiting[0].what->what == now.what) return waiting.push_back({&now, ranks[index].clock});
+        if (waiting.empty() || waiting[0].what->what == now.what)
+            return waiting.push_back({&now, ranks[index].clock});
 
         const posted own{&now, ranks[index].clock};
         const auto [send, receive] = sends ? std::pair(own, waiting[0]) : std::pair(waiting[0], own);
@@ -130,7 +132,8 @@ void check_bounds(int size, std::size_t large, bool with_large_blocks) {
     within(simulate<broadcast>(size, 1, root), log, log);
     within(simulate<reduce>(size, 1, root), log, log);
     within(simulate<allreduce>(size, 1, 0), log + pairing, log);
-    within(simulate<reduce_scatter>(size, 1, 0), 2 * log, log * ranks);
+    within(simulate<reduce_scatter>(size, 1, 0), 3 * log,
+           log * ranks);  // a reduce, large at 4,096 ranks, and a scatter
     within(simulate<scan>(size, 1, 0), log, log);
     within(simulate<exscan>(size, 1, 0), log, log);
     within(simulate<gather>(size, 1, root), log, ranks - 1);

@@ -12,11 +12,19 @@ public:
     using kind = weft::collective;
 
     trial(const problem& of, int rank, bool in_place)
-        : of_(of), input_(of.input(rank)), expected_(of.output(rank)), output_(expected_.size()),
-          in_counts_(of.counts(rank, true)), out_counts_(of.counts(rank, false)), in_(input_), out_(output_) {
+        : of_(of),
+          input_(of.input(rank)),
+          expected_(of.output(rank)),
+          output_(expected_.size()),
+          in_counts_(of.counts(rank, true)),
+          out_counts_(of.counts(rank, false)),
+          in_(input_),
+          out_(output_) {
         if (of.kind == kind::broadcast) output_ = input_;
         if (!in_place || expected_.empty() || (of.kind == kind::exscan && rank == 0)) return;
-        const auto before = [&](const auto& counts) { return std::reduce(counts.begin(), counts.begin() + rank); };
+        const auto before = [&](const auto& counts) {
+            return std::reduce(counts.begin(), counts.begin() + rank);
+        };
         switch (of.kind) {
             case kind::gather:
             case kind::gatherv:

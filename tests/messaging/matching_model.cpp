@@ -14,7 +14,8 @@ struct label {
     int id;
 
     bool admits(const label& message) const {
-        return (source == weft::any_source || source == message.source) && (tag == weft::any_tag || tag == message.tag);
+        return (source == weft::any_source || source == message.source) &&
+               (tag == weft::any_tag || tag == message.tag);
     }
 };
 
@@ -47,8 +48,10 @@ TEST_CASE("the matcher agrees with the model" * doctest::test_suite("alone")) {
         for (int id = 0; id < 2000; ++id) {
             label next{below(1 + seed % 7), below(1 + seed * 3), id};
             if (below(100) < (id / 300 % 2 == 0 ? 25 : 75)) {
-                const auto* const got = static_cast<numbered_receive*>(real.match({0, next.source, next.tag}));
-                REQUIRE((got != nullptr ? got->id : -1) == take_first(receives, [&](const label& each) { return each.admits(next); }));
+                const auto* const got =
+                    static_cast<numbered_receive*>(real.match({0, next.source, next.tag}));
+                REQUIRE((got != nullptr ? got->id : -1) ==
+                        take_first(receives, [&](const label& each) { return each.admits(next); }));
                 if (got != nullptr) continue;
                 arrivals[id].id = id;
                 real.keep(arrivals[id], {0, next.source, next.tag});
@@ -62,7 +65,8 @@ TEST_CASE("the matcher agrees with the model" * doctest::test_suite("alone")) {
                 if (id > 200 && below(6) == 0) next.tag = weft::any_tag;
                 posts[id].key = {0, next.source, next.tag};
                 auto* const got = static_cast<numbered_message*>(real.find(posts[id].key));
-                REQUIRE((got != nullptr ? got->id : -1) == take_first(messages, [&](const label& each) { return next.admits(each); }));
+                REQUIRE((got != nullptr ? got->id : -1) ==
+                        take_first(messages, [&](const label& each) { return next.admits(each); }));
                 posts[id].id = id;
                 got != nullptr ? real.remove(*got) : (real.post(posts[id]), receives.push_back(next));
             }
@@ -83,7 +87,8 @@ TEST_CASE("random traffic among all ranks is matched as the model says" * doctes
                 const int from = static_cast<int>(script() % world.size());
                 const int to = static_cast<int>(script() % world.size());
                 const int tag = static_cast<int>(script() % 3);
-                const std::size_t size = script() % 4 == 0 ? sizes[script() % (sizes.size() - 1)] : script() % 200;
+                const std::size_t size =
+                    script() % 4 == 0 ? sizes[script() % (sizes.size() - 1)] : script() % 200;
                 payloads.push_back(from == world.rank() || to == world.rank() ? pattern(size, id) : bytes());
                 if (from == world.rank()) outgoing.push_back({to, tag, id});
                 if (to == world.rank()) incoming.push_back({from, tag, id});
@@ -94,17 +99,21 @@ TEST_CASE("random traffic among all ranks is matched as the model says" * doctes
             for (auto next = outgoing.begin(); next != outgoing.end() || !incoming.empty();) {
                 if (next != outgoing.end() && own() % 2 == 0) {
                     const auto [to, tag, id] = *next++;
-                    requests.push_back(own() % 8 == 0 ? world.issend(payloads[id], to, tag) : world.isend(payloads[id], to, tag));
+                    requests.push_back(own() % 8 == 0 ? world.issend(payloads[id], to, tag)
+                                                      : world.isend(payloads[id], to, tag));
                 } else if (!incoming.empty()) {
                     label wanted = *std::next(incoming.begin(), static_cast<int>(own() % incoming.size()));
                     if (own() % 3 == 0) wanted.tag = weft::any_tag;
-                    received.emplace_back(bytes(), take_first(incoming, [&](const label& each) { return wanted.admits(each); }));
+                    received.emplace_back(bytes(), take_first(incoming, [&](const label& each) {
+                                              return wanted.admits(each);
+                                          }));
                     requests.push_back(world.irecv_resize(received.back().first, wanted.source, wanted.tag));
                 }
                 if (own() % 4 == 0) weft::this_thread::progress();
             }
             weft::wait_all(requests);
-            CHECK(std::ranges::all_of(received, [&](const auto& each) { return each.first == payloads[each.second]; }));
+            CHECK(std::ranges::all_of(received,
+                                      [&](const auto& each) { return each.first == payloads[each.second]; }));
         }
     });
 }

@@ -84,8 +84,8 @@ TEST_CASE("a message goes to the earliest receive that admits it") {
         }
         std::array<int, 5> got{};
         std::array requests{world.irecv(got[0], other, weft::any_tag), world.irecv(got[1], other, 4),
-                            world.irecv(got[2], weft::any_source, weft::any_tag), world.irecv(got[3], weft::any_source, 4),
-                            world.irecv(got[4], other, 4)};
+                            world.irecv(got[2], weft::any_source, weft::any_tag),
+                            world.irecv(got[3], weft::any_source, 4), world.irecv(got[4], other, 4)};
         world.send(0, other, 9);
         weft::wait_all(requests);
         CHECK((got == std::array{1, 2, 3, 4, 5}));
@@ -95,15 +95,17 @@ TEST_CASE("a message goes to the earliest receive that admits it") {
 TEST_CASE("messages of unknown sizes from any source are each whole, and in order for each sender") {
     on_every_rank([](weft::comm& world) {
         if (world.rank() != 0) {
-            for (const std::size_t size : sizes) world.send(pattern(size, world.rank()), 0, static_cast<int>(size % 5));
+            for (const std::size_t size : sizes)
+                world.send(pattern(size, world.rank()), 0, static_cast<int>(size % 5));
             return;
         }
         std::vector<std::size_t> seen(world.size());
         bytes in(3);
         for (std::size_t i = 0; i < sizes.size() * (world.size() - 1); ++i) {
             const weft::status probed = world.probe(weft::any_source, weft::any_tag);
-            const weft::status got = i % 2 == 0 ? world.recv_resize(in, weft::any_source, weft::any_tag)
-                                                : world.irecv_resize(in, weft::any_source, weft::any_tag).wait();
+            const weft::status got = i % 2 == 0
+                                         ? world.recv_resize(in, weft::any_source, weft::any_tag)
+                                         : world.irecv_resize(in, weft::any_source, weft::any_tag).wait();
             CHECK((probed.source == got.source && probed.tag == got.tag && probed.bytes == got.bytes));
             CHECK((in == pattern(sizes[seen[got.source]++], got.source)));
         }
@@ -240,7 +242,8 @@ TEST_CASE("a flood is held at its sender, and does not block a message whose rec
             world.recv(token, other, 2);
             world.sendrecv(0, other, token, other, 2, 3);
             for (auto& each : values) world.recv(each, other, 1);
-            CHECK(std::ranges::all_of(values, [i = 0](const auto& each) mutable { return each.back() == i++; }));
+            CHECK(std::ranges::all_of(values,
+                                      [i = 0](const auto& each) mutable { return each.back() == i++; }));
         }
     });
 }
@@ -299,7 +302,8 @@ TEST_CASE("2^31 + 17 bytes are sent and broadcast intact" * doctest::test_suite(
         bytes data((std::size_t{1} << 31) + 17);
         const bytes tile = pattern(1000003, 5);
         const auto for_each_tile = [&](auto visit) {
-            for (std::size_t at = 0; at < data.size(); at += tile.size()) visit(&data[at], std::min(tile.size(), data.size() - at));
+            for (std::size_t at = 0; at < data.size(); at += tile.size())
+                visit(&data[at], std::min(tile.size(), data.size() - at));
         };
         if (world.rank() == 0) {
             for_each_tile([&](unsigned char* at, std::size_t size) { std::memcpy(at, tile.data(), size); });
@@ -309,7 +313,8 @@ TEST_CASE("2^31 + 17 bytes are sent and broadcast intact" * doctest::test_suite(
             CHECK(world.recv(data, 0).bytes == data.size());
         }
         world.broadcast(data, 1);
-        for_each_tile([&](unsigned char* at, std::size_t size) { CHECK(std::memcmp(at, tile.data(), size) == 0); });
+        for_each_tile(
+            [&](unsigned char* at, std::size_t size) { CHECK(std::memcmp(at, tile.data(), size) == 0); });
     });
 }
 

@@ -15,12 +15,14 @@ TEST_CASE("ranks are numbered by process and then by index") {
         const weft::location here{endpoints.process_rank(), me.endpoint().index()};
         CHECK(weft::agent::current() == &me);
         CHECK((me.process().rank() == here.index && me.process().size() == endpoints.size()));
-        CHECK((me.world().rank() == endpoints.world_rank(here) && endpoints.locate(me.world().rank()) == here));
+        CHECK(
+            (me.world().rank() == endpoints.world_rank(here) && endpoints.locate(me.world().rank()) == here));
         CHECK(me.process().world_rank(here.index) == me.world().rank());
 
         std::vector<weft::location> all(endpoints.world_size());
         me.world().allgather(here, all);
-        CHECK(std::ranges::is_sorted(all, {}, [](weft::location each) { return std::pair(each.process, each.index); }));
+        CHECK(std::ranges::is_sorted(
+            all, {}, [](weft::location each) { return std::pair(each.process, each.index); }));
         weft::comm* const leaders = me.endpoint().leaders();
         CHECK((leaders != nullptr) == (here.index == 0));
         if (leaders == nullptr) return;
@@ -29,7 +31,9 @@ TEST_CASE("ranks are numbered by process and then by index") {
     });
     CHECK(failure_of([&] { endpoints[own_count()]; }) == weft::errc::invalid_argument);
     CHECK(failure_of([&] { endpoints.locate(-1); }) == weft::errc::invalid_argument);
-    CHECK(failure_of([&] { endpoints.world_rank({endpoints.process_count(), 0}); }) == weft::errc::invalid_argument);
+    CHECK(failure_of([&] {
+              endpoints.world_rank({endpoints.process_count(), 0});
+          }) == weft::errc::invalid_argument);
 }
 
 TEST_CASE("one thread drives all its endpoints while it waits on one") {
@@ -179,7 +183,8 @@ TEST_CASE("an abort in the middle of large operations gives every buffer back un
             const failure got = failure_of([&] {
                 for (int step = 0;; ++step) {
                     const int next = (world.rank() + 1) % world.size();
-                    std::array requests{world.irecv(in, weft::any_source), world.iallreduce(data, data, weft::max)};
+                    std::array requests{world.irecv(in, weft::any_source),
+                                        world.iallreduce(data, data, weft::max)};
                     for (int i = 0; i < delay; ++i) requests[1].test();
                     if (step == 2 && world.rank() == 1) world.abort("enough");
                     requests[1].wait();
@@ -224,7 +229,9 @@ TEST_CASE("a reduction that throws aborts the job") {
     for (const std::size_t count : {1, 100000}) {
         on_threads(3, [&](weft::comm& world) {
             std::vector<int> data(count);
-            const failure got = failure_of([&] { world.allreduce(data, data, [](int, int) -> int { throw std::range_error("overflow"); }); });
+            const failure got = failure_of([&] {
+                world.allreduce(data, data, [](int, int) -> int { throw std::range_error("overflow"); });
+            });
             CHECK((got == weft::errc::aborted && got.says("overflow")));
         });
     }

@@ -18,10 +18,14 @@ void work_until_failure(weft::comm& world, unsigned seed) {
             const int shift = 1 + static_cast<int>(script() % (world.size() - 1));
             switch (script() % 3) {
                 case 0: world.allreduce(part, part, weft::max); break;
-                case 1: world.sendrecv(part, (world.rank() + shift) % world.size(), in, (world.rank() + world.size() - shift) % world.size()); break;
+                case 1:
+                    world.sendrecv(part, (world.rank() + shift) % world.size(), in,
+                                   (world.rank() + world.size() - shift) % world.size());
+                    break;
                 default:
                     weft::agent_group group(2);
-                    std::array requests{world.ibroadcast(part, shift, group[0]), world.ibroadcast(part, shift, group[1])};
+                    std::array requests{world.ibroadcast(part, shift, group[0]),
+                                        world.ibroadcast(part, shift, group[1])};
                     weft::wait_all(requests);
             }
         }
@@ -79,7 +83,8 @@ TEST_CASE("2x16 over tcp with few file descriptors works, or names the limit") {
         });
         for (const auto& report : job.finish()) {
             CHECK(report.status == 0);
-            CHECK_MESSAGE((most == 1024 ? !report.ended_with.code : report.ended_with.says("ulimit -n")), report.ended_with.what);
+            CHECK_MESSAGE((most == 1024 ? !report.ended_with.code : report.ended_with.says("ulimit -n")),
+                          report.ended_with.what);
         }
     }
 }

@@ -25,7 +25,8 @@ public:
 
     // Each process runs `body`, and reports the weft::error that it ends with.
     forked_job(int size, const std::function<void(const weft::bootstrap&)>& body)
-        : board_(static_cast<board*>(::mmap(nullptr, sizeof(board), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0))),
+        : board_(static_cast<board*>(
+              ::mmap(nullptr, sizeof(board), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0))),
           size_(static_cast<std::size_t>(size)) {
         for (int rank = 0; rank < size; ++rank) {
             processes_.push_back(::fork());
@@ -54,7 +55,9 @@ public:
             reapers.emplace_back([&, rank] {
                 ::waitpid(processes_[rank], &reports[rank].status, 0);
                 const slot& own = board_->slots[rank];
-                reports[rank].ended_with = {own.code != 0 ? make_error_code(weft::errc{own.code}) : std::error_code(), own.what.data()};
+                reports[rank].ended_with = {
+                    own.code != 0 ? make_error_code(weft::errc{own.code}) : std::error_code(),
+                    own.what.data()};
                 reports[rank].ended_at = own.ended_at;
             });
         }
@@ -82,10 +85,13 @@ private:
         slot& own = board_->slots[static_cast<std::size_t>(rank)];
         const auto allgather = [&, round = std::size_t{0}](std::span<const std::byte> given) mutable {
             while (board_->passed < round * size_) std::this_thread::sleep_for(100us);
-            own.length = static_cast<std::size_t>(std::ranges::copy(given, own.blob.data()).out - own.blob.data());
-            for (++board_->arrived, ++round; board_->arrived < round * size_;) std::this_thread::sleep_for(100us);
+            own.length =
+                static_cast<std::size_t>(std::ranges::copy(given, own.blob.data()).out - own.blob.data());
+            for (++board_->arrived, ++round; board_->arrived < round * size_;)
+                std::this_thread::sleep_for(100us);
             std::vector<std::vector<std::byte>> all;
-            for (const slot& each : std::span(board_->slots).first(size_)) all.emplace_back(each.blob.data(), each.blob.data() + each.length);
+            for (const slot& each : std::span(board_->slots).first(size_))
+                all.emplace_back(each.blob.data(), each.blob.data() + each.length);
             ++board_->passed;
             return all;
         };

@@ -44,7 +44,8 @@ doctest::String toString(const failure& of);  // NOLINT(readability-identifier-n
 failure failure_of(const std::function<void()>& call);
 
 // Sizes on both sides of each change of protocol.
-inline const std::vector<std::size_t> sizes{0, 1, 8, 40, 41, 1024, 1025, 4096, 16424, 16425, 32808, 32809, 61440, 61441, 65536, 300001, 2500003};
+inline const std::vector<std::size_t> sizes{0,     1,     8,     40,    41,    1024,  1025,   4096,   16424,
+                                            16425, 32808, 32809, 61440, 61441, 65536, 300001, 2500003};
 
 std::size_t allocations_of_this_thread();
 std::size_t live_allocations();

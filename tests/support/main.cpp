@@ -33,9 +33,13 @@ std::size_t live_allocations() { return live; }
 
 #ifndef WEFT_SANITIZED  // the sanitizers bring their own, which check more
 void* operator new(std::size_t size) { return counted(std::malloc(size)); }
-void* operator new(std::size_t size, std::align_val_t to) { return counted(std::aligned_alloc(static_cast<std::size_t>(to), size)); }
+void* operator new(std::size_t size, std::align_val_t to) {
+    return counted(std::aligned_alloc(static_cast<std::size_t>(to), size));
+}
 void operator delete(void* memory) noexcept { uncounted(memory); }
 void operator delete(void* memory, std::size_t /*size*/) noexcept { uncounted(memory); }
 void operator delete(void* memory, std::align_val_t /*to*/) noexcept { uncounted(memory); }
-void operator delete(void* memory, std::size_t /*size*/, std::align_val_t /*to*/) noexcept { uncounted(memory); }
+void operator delete(void* memory, std::size_t /*size*/, std::align_val_t /*to*/) noexcept {
+    uncounted(memory);
+}
 #endif

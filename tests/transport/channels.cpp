@@ -17,7 +17,9 @@ TEST_CASE("a ring never takes old payload for a packet" * doctest::test_suite("a
     for (int sent = 0; sent < 20000; ++sent) {
         const auto size = static_cast<std::uint16_t>(random() % 20 == 0 ? random() % 1024 : 8);
         std::byte* const payload = writer.reserve(size);
-        for (std::uint32_t line = 1; line < ring_shape::lines_for(size) && line * cache_line + 4 <= size + sizeof(packet_header); ++line) {
+        for (std::uint32_t line = 1;
+             line < ring_shape::lines_for(size) && line * cache_line + 4 <= size + sizeof(packet_header);
+             ++line) {
             const std::uint32_t next_laps_stamp = writer.position() + line + local_ring_shape.lines + 1;
             std::memcpy(payload + line * cache_line - sizeof(packet_header), &next_laps_stamp, 4);
         }
@@ -41,7 +43,8 @@ TEST_CASE("rings that have gone cold still deliver" * doctest::test_suite("alone
                 world.recv(value, weft::any_source);
                 CHECK(value == round);
             }
-            for (const auto end = std::chrono::steady_clock::now() + 50ms; std::chrono::steady_clock::now() < end;) {
+            for (const auto end = std::chrono::steady_clock::now() + 50ms;
+                 std::chrono::steady_clock::now() < end;) {
                 weft::this_thread::progress();
             }
             for (int i = 1; i < world.size(); ++i) world.send(0, i);
@@ -49,13 +52,15 @@ TEST_CASE("rings that have gone cold still deliver" * doctest::test_suite("alone
     });
 }
 
-TEST_CASE("busy channels on one host move to shared memory, unless UCX_TLS forbids it" * doctest::test_suite("ranks")) {
+TEST_CASE("busy channels on one host move to shared memory, unless UCX_TLS forbids it" *
+          doctest::test_suite("ranks")) {
     on_a_pair([](weft::comm& world, int other, bool /*first*/) {
         for (int i = 0, in = 0; i < 200; ++i) {
             world.sendrecv(i, other, in, other);
             CHECK(in == i);
         }
-        const bool tcp_only = weft::detail::is_set("UCX_TLS") && world.endpoint().process().size() < world.size();
+        const bool tcp_only =
+            weft::detail::is_set("UCX_TLS") && world.endpoint().process().size() < world.size();
         CHECK(world.core().engine().has_ring(other, true) == !tcp_only);
     });
 }

@@ -88,7 +88,7 @@ public:
     }
 
     // The value under each process's first key starts with the length of the whole.
-    std::vector<byte_vector> allgather(byte_view own) {
+    [[gnu::cold]] std::vector<byte_vector> allgather(byte_view own) {
         const std::scoped_lock lock(mutex_);
         ++exchange_;
         wire_writer framed;
@@ -112,7 +112,7 @@ private:
         return text(" kvsname=", store_, " key=weft-", exchange_, "-", rank, "-", offset / piece);
     }
 
-    void put(const std::string& where, byte_view bytes) {
+    [[gnu::cold]] void put(const std::string& where, byte_view bytes) {
         std::string request = "cmd=put" + where + " value=";
         for (const std::byte each : bytes) {
             std::array<char, 3> digits{};
@@ -122,7 +122,7 @@ private:
         ask(request, "put_result");
     }
 
-    byte_vector get(int rank) {
+    [[gnu::cold]] byte_vector get(int rank) {
         byte_vector bytes;
         const auto more = [&] { ask("cmd=get" + key(rank, bytes.size()), "get_result").decode_value(bytes); };
         more();
@@ -132,7 +132,7 @@ private:
         return bytes;
     }
 
-    pmi1_reply ask(const std::string& request, std::string_view expected) const {
+    [[gnu::cold]] pmi1_reply ask(const std::string& request, std::string_view expected) const {
         const std::string line = request + '\n';
         for (std::size_t sent = 0; sent < line.size();) {
             sent += transferred(::send(socket_, line.data() + sent, line.size() - sent, MSG_NOSIGNAL));

@@ -55,10 +55,12 @@ private:
     };
 
     static void check(pmix_status_t status, const char* call) {
-        if (status != PMIX_SUCCESS) raise(errc::bootstrap_failed, call, " failed: ", PMIx_Error_string(status));
+        if (status != PMIX_SUCCESS)
+            raise(errc::bootstrap_failed, call, " failed: ", PMIx_Error_string(status));
     }
 
-    std::unique_ptr<pmix_value_t, release_value> get(pmix_rank_t rank, const char* key, pmix_data_type_t type) const {
+    std::unique_ptr<pmix_value_t, release_value> get(pmix_rank_t rank, const char* key,
+                                                     pmix_data_type_t type) const {
         pmix_proc_t process = self_;
         process.rank = rank;
         pmix_value_t* value = nullptr;

@@ -44,9 +44,9 @@ using collective_tag = std::integral_constant<collective, Kind>;
 namespace detail {
 
 constexpr const char* name_of(collective kind) noexcept {
-    constexpr std::array names{"barrier", "broadcast", "reduce",  "allreduce", "reduce_scatter",
-                               "scan",    "exscan",    "gather",  "scatter",   "allgather",
-                               "alltoall", "gatherv",  "scatterv", "allgatherv", "alltoallv"};
+    constexpr std::array names{"barrier",  "broadcast", "reduce",   "allreduce",  "reduce_scatter",
+                               "scan",     "exscan",    "gather",   "scatter",    "allgather",
+                               "alltoall", "gatherv",   "scatterv", "allgatherv", "alltoallv"};
     return names[static_cast<std::size_t>(kind)];
 }
 
@@ -96,7 +96,8 @@ inline constexpr algorithm algorithm_of = [] {
                 made.shares = Collective::shares;
                 made.work = &Collective::work;
             }
-            if constexpr (Profile::network && requires { &Collective::across; }) made.across = &Collective::across;
+            if constexpr (Profile::network && requires { &Collective::across; })
+                made.across = &Collective::across;
             if constexpr (requires { &Collective::on_card; }) made.on_card = &Collective::on_card;
         }
     }

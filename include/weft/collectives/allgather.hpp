@@ -26,28 +26,34 @@ struct gathering_to_all {
     static bool work(const gathering& here, const call& c, int rank, std::size_t offset, std::size_t size) {
         const blocks cut = Listed ? blocks(here[rank].out_offsets) : c.out_blocks;
         if (!fits(here, 0, cut)) return false;
-        for_each_piece(cut, 0, here.size(), offset, size, [&](int from, std::size_t within, std::size_t at, std::size_t n) {
-            at_once::copy(here[rank].out + at, here[from].in + within, n);
-        });
+        for_each_piece(cut, 0, here.size(), offset, size,
+                       [&](int from, std::size_t within, std::size_t at, std::size_t n) {
+                           at_once::copy(here[rank].out + at, here[from].in + within, n);
+                       });
         return true;
     }
 
     static void across(schedule& s, const call& c, const hierarchy& h) {
         const int first = h.start(h.process);
-        if (!fits(h.here, first, c.out_blocks)) raise(errc::mismatch, "the ranks give allgatherv different counts");
+        if (!fits(h.here, first, c.out_blocks))
+            raise(errc::mismatch, "the ranks give allgatherv different counts");
         const int slices = h.slices_for(c.out.size());
         h.carry(s, slices, [&](int slice) {
             const process_slices parts(h, c.out_blocks, slice, slices, 1);
             const blocks packed = parts.packed();
             std::byte* const all = s.scratch(parts.total());
             std::byte* const own = all + packed.offset(h.process);
-            for_each_piece(c.out_blocks, first, first + h.here.size(), parts.offset(h.process), packed.bytes(h.process),
-                           [&](int rank, std::size_t within, std::size_t at, std::size_t size) {
-                               s.copy(own + (at - parts.offset(h.process)), h.here[rank - first].in + within, size);
-                           });
+            for_each_piece(
+                c.out_blocks, first, first + h.here.size(), parts.offset(h.process), packed.bytes(h.process),
+                [&](int rank, std::size_t within, std::size_t at, std::size_t size) {
+                    s.copy(own + (at - parts.offset(h.process)), h.here[rank - first].in + within, size);
+                });
             disseminate(s, all, packed);
             for (int process = 0; process < h.processes(); ++process) {
-                s.fuse([&] { spread(s, h.here, all + packed.offset(process), parts.offset(process), packed.bytes(process)); });
+                s.fuse([&] {
+                    spread(s, h.here, all + packed.offset(process), parts.offset(process),
+                           packed.bytes(process));
+                });
             }
         });
     }

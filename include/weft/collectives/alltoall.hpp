@@ -33,7 +33,7 @@ struct total_exchange {
 
     static void portable(schedule& s, const collective_call& c) {
         // Bruck forwards each block log(size) / 2 times, to save all but log(size) of the messages.
-        !Listed && s.size() > 4 && c.in_blocks.bytes(0) <= 256 ? bruck(s, c) : pairwise(s, c);
+        !Listed&& s.size() > 4 && c.in_blocks.bytes(0) <= 256 ? bruck(s, c) : pairwise(s, c);
     }
 
     static bool work(const gathering& here, const call& c, int rank, std::size_t offset, std::size_t size) {
@@ -42,9 +42,11 @@ struct total_exchange {
         for (int from = 0; Listed && from < here.size(); ++from) {
             if (cut_at(from).bytes(rank) != cut.bytes(from)) return false;
         }
-        for_each_piece(cut, 0, here.size(), offset, size, [&](int from, std::size_t within, std::size_t at, std::size_t n) {
-            at_once::copy(here[rank].out + at, here[from].in + cut_at(from).offset(rank) + within, n);
-        });
+        for_each_piece(cut, 0, here.size(), offset, size,
+                       [&](int from, std::size_t within, std::size_t at, std::size_t n) {
+                           at_once::copy(here[rank].out + at,
+                                         here[from].in + cut_at(from).offset(rank) + within, n);
+                       });
         return true;
     }
 
@@ -82,14 +84,17 @@ private:
                 }
                 return packed;
             };
-            const std::size_t bytes = for_each_run([&](std::byte* run, std::size_t at, std::size_t n) { s.copy(leaving + at, run, n); });
+            const std::size_t bytes = for_each_run(
+                [&](std::byte* run, std::size_t at, std::size_t n) { s.copy(leaving + at, run, n); });
             s.send((s.rank() + bit) % s.size(), leaving, bytes);
             s.recv((s.rank() - bit + s.size()) % s.size(), arriving, bytes);
             s.wait();
-            for_each_run([&](std::byte* run, std::size_t at, std::size_t n) { s.copy(run, arriving + at, n); });
+            for_each_run(
+                [&](std::byte* run, std::size_t at, std::size_t n) { s.copy(run, arriving + at, n); });
         }
         for (int i = 0; i < s.size(); ++i) {
-            s.copy(c.out.data() + cut.offset((s.rank() - i + s.size()) % s.size()), slots + cut.offset(i), cut.bytes(i));
+            s.copy(c.out.data() + cut.offset((s.rank() - i + s.size()) % s.size()), slots + cut.offset(i),
+                   cut.bytes(i));
         }
     }
 };

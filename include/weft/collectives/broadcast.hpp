@@ -27,7 +27,8 @@ struct broadcast {
 
     static card_plan on_card(const call& c, int rank) noexcept {
         const card_data data{.bytes = c.agreed, .source = static_cast<std::size_t>(c.root)};
-        return rank == c.root ? card_plan{c.out.data(), nullptr, data} : card_plan{nullptr, c.out.data(), data};
+        return rank == c.root ? card_plan{c.out.data(), nullptr, data}
+                              : card_plan{nullptr, c.out.data(), data};
     }
 
     static bool work(const gathering& here, const call& c, int rank, std::size_t offset, std::size_t size) {

@@ -3,12 +3,12 @@
 
 #include <weft/collectives/reducer.hpp>
 #include <weft/detail/hardware.hpp>
+#include <weft/detail/region.hpp>
 #include <weft/error.hpp>
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <span>
 #include <vector>
 
@@ -31,7 +31,8 @@ public:
     }
 
     std::size_t offset(int rank) const noexcept {
-        return offsets_ != nullptr ? offsets_[rank] : std::min(static_cast<std::size_t>(rank) * each_, total_);
+        return offsets_ != nullptr ? offsets_[rank]
+                                   : std::min(static_cast<std::size_t>(rank) * each_, total_);
     }
 
     // Of `count` blocks in a row.
@@ -64,8 +65,8 @@ struct call : collective_call {
     reducer op{};
 
     // Filled in by the collective's check().
-    std::size_t agreed = 0;   // a size that every rank must give alike
-    std::size_t share = 0;    // the bytes that are moved on this rank's account, in a process
+    std::size_t agreed = 0;    // a size that every rank must give alike
+    std::size_t share = 0;     // the bytes that are moved on this rank's account, in a process
     bool stage_input = false;  // `out` overlaps `in`, so `in` is copied first
 };
 
@@ -74,17 +75,25 @@ class call_checker {
 public:
     call_checker(call_site site, int own, int count, call& checked, counts in, counts out,
                  std::vector<std::size_t>& offsets) noexcept
-        : rank(own), size(count), site_(site), call_(checked), in_counts_(in), out_counts_(out), offsets_(offsets) {}
+        : rank(own),
+          size(count),
+          site_(site),
+          call_(checked),
+          in_counts_(in),
+          out_counts_(out),
+          offsets_(offsets) {}
 
     // True on the root.
     bool root() const {
-        if (call_.root < 0 || call_.root >= size) refuse("root ", call_.root, " is not among the ", size, " ranks");
+        if (call_.root < 0 || call_.root >= size)
+            refuse("root ", call_.root, " is not among the ", size, " ranks");
         return call_.root == rank;
     }
 
     void sized(const char* buffer, std::size_t bytes, std::size_t wanted) const {
         if (bytes == wanted) return;
-        refuse("`", buffer, "` has ", bytes / call_.element, " elements where ", wanted / call_.element, " are needed");
+        refuse("`", buffer, "` has ", bytes / call_.element, " elements where ", wanted / call_.element,
+               " are needed");
     }
 
     // `bytes` must be one block of `each` bytes for every rank.
@@ -97,10 +106,8 @@ public:
     blocks out_blocks() const { return listed("out", out_counts_, call_.out.size(), 1); }
 
     bool overlap() const noexcept {
-        const std::less<const std::byte*> before;
-        const auto &in = call_.in, out = std::span<const std::byte>(call_.out);
-        return !in.empty() && !out.empty() && before(in.data(), out.data() + out.size()) &&
-               before(out.data(), in.data() + in.size());
+        const region in{const_cast<std::byte*>(call_.in.data()), call_.in.size()};
+        return !call_.in.empty() && !call_.out.empty() && in.overlaps({call_.out.data(), call_.out.size()});
     }
 
     // `allowed` says whether the buffers overlap in the way that means "in place".
@@ -122,12 +129,14 @@ public:
 private:
     blocks listed(const char* buffer, counts given, std::size_t bytes, std::size_t slot) const {
         const auto ranks = static_cast<std::size_t>(size);
-        if (given.size() != ranks) refuse("`", buffer, "` has ", given.size(), " counts for ", size, " ranks");
+        if (given.size() != ranks)
+            refuse("`", buffer, "` has ", given.size(), " counts for ", size, " ranks");
         offsets_.resize(2 * (ranks + 1));
         std::size_t* const offsets = &offsets_[slot * (ranks + 1)];
         for (std::size_t i = 0; i < ranks; ++i) {
             if (given[i] > (bytes - offsets[i]) / call_.element) {
-                refuse("the counts add up to more than the ", bytes / call_.element, " elements of `", buffer, "`");
+                refuse("the counts add up to more than the ", bytes / call_.element, " elements of `", buffer,
+                       "`");
             }
             offsets[i + 1] = offsets[i] + given[i] * call_.element;
         }

@@ -29,7 +29,8 @@ struct collective_op : operation, list_hook<collective_op> {
 // Keeps the operation of a nonblocking reduction.
 template <class Op>
 struct reducing_op final : collective_op {
-    reducing_op(port& at, const algorithm& chosen, Op kept) : collective_op(at, chosen), op(std::move(kept)) {}
+    reducing_op(port& at, const algorithm& chosen, Op kept)
+        : collective_op(at, chosen), op(std::move(kept)) {}
 
     Op op;
 };
@@ -44,9 +45,13 @@ template <bool Tuned>
 class communicator final : activity {
 public:
     communicator(port& at, collective_resources& resources, std::shared_ptr<comm_shape> shape, int rank)
-        : at_(at), resources_(resources), shape_(std::move(shape)), rank_(rank),
+        : at_(at),
+          resources_(resources),
+          shape_(std::move(shape)),
+          rank_(rank),
           team_(shape_->local_team ? &*shape_->local_team : nullptr),
-          member_(static_cast<int>(std::ranges::lower_bound(shape_->local_ranks, rank) - shape_->local_ranks.begin())),
+          member_(static_cast<int>(std::ranges::lower_bound(shape_->local_ranks, rank) -
+                                   shape_->local_ranks.begin())),
           on_cards_(team_ != nullptr && shape_->in_one_process()) {}
 
     const comm_shape& shape() const noexcept { return *shape_; }
@@ -61,7 +66,9 @@ public:
     // A blocking call's short cut where all its data fits a card: no operation, no queue, no schedule.
     template <class Collective>
     bool try_on_cards(const call& what) {
-        if (!fits_cards(what) || !at_.held_by(thread_state::current()) || !queue_.empty() || at_.fate().halted()) return false;
+        if (!fits_cards(what) || !at_.held_by(thread_state::current()) || !queue_.empty() ||
+            at_.fate().halted())
+            return false;
         const signature own = sign(Collective::kind, what);
         const card_plan plan = Collective::on_card(what, rank_);
         const call_site site = at_.site(name_of(Collective::kind));
@@ -71,11 +78,13 @@ public:
             const team::lookout met = meeting();
             if (!glimpse(at_, [&] { return met.complete(); })) await_meeting(site);
             other = met.dissent(own);
-            if (other == nullptr && plan.into != nullptr) team_->conclude(met, plan.data, plan.from, plan.into);
+            if (other == nullptr && plan.into != nullptr)
+                team_->conclude(met, plan.data, plan.from, plan.into);
         } catch (...) {
             give_up(site);
         }
-        if (other != nullptr) [[unlikely]] refuse_disagreement(site, *other);
+        if (other != nullptr) [[unlikely]]
+            refuse_disagreement(site, *other);
         return true;
     }
 
@@ -89,13 +98,16 @@ private:
 
     [[gnu::cold]] static error disagreement(call_site site, const signature& own, const signature& other) {
         const auto describe = [](const signature& of) {
-            return text(name_of(static_cast<collective>(of.collective & ~signature::reproducible)), (of.collective & signature::reproducible) != 0 ? " (reproducible)" : "",
-                        " of ", of.agreed, " bytes in elements of ", of.element, " with root ", of.root);
+            return text(name_of(static_cast<collective>(of.collective & ~signature::reproducible)),
+                        (of.collective & signature::reproducible) != 0 ? " (reproducible)" : "", " of ",
+                        of.agreed, " bytes in elements of ", of.element, " with root ", of.root);
         };
         if (other.collective == signature::disagreement) {
-            return site.failure(errc::mismatch, "ranks of this process call different collectives, roots or sizes");
+            return site.failure(errc::mismatch,
+                                "ranks of this process call different collectives, roots or sizes");
         }
-        return site.failure(errc::mismatch, text("this rank calls ", describe(own), ", and another ", describe(other)));
+        return site.failure(errc::mismatch,
+                            text("this rank calls ", describe(own), ", and another ", describe(other)));
     }
 
     team::lookout meeting() const noexcept { return team_->watch(meeting_, member_); }
@@ -106,7 +118,8 @@ private:
 
     [[gnu::always_inline]] void lay_card(const signature& own, const card_plan& plan) {
         seat& place = team_->seat_of(member_);
-        if (plan.from != nullptr) copy_bytes(place.data(meeting_ + 1, plan.data.bytes), plan.from, plan.data.bytes);
+        if (plan.from != nullptr)
+            copy_bytes(place.data(meeting_ + 1, plan.data.bytes), plan.from, plan.data.bytes);
         place.call(++meeting_) = own;
         team_->arrive(meeting_, member_, plan.data);
     }
@@ -180,8 +193,8 @@ private:
         team::share& own = team_->share_of(meeting_ + 1, member_);
         own.units.reset();
         own.disagreement.store(false, std::memory_order_relaxed);  // published with the card
-        team_->seat_of(member_).buffers(meeting_ + 1) = {what.in.data(), what.out.data(), what.in_blocks.offsets(),
-                                                         what.out_blocks.offsets(), what.share};
+        team_->seat_of(member_).buffers(meeting_ + 1) = {
+            what.in.data(), what.out.data(), what.in_blocks.offsets(), what.out_blocks.offsets(), what.share};
         lay_card(sign(op.how.kind, what), {});
         return true;
     }
@@ -189,7 +202,8 @@ private:
     bool after_meeting(collective_op& op) {
         const call& what = op.what;
         const signature own = sign(op.how.kind, what);
-        if (const signature* other = meeting().dissent(own)) return mismatch(op, disagreement(site(op), own, *other));
+        if (const signature* other = meeting().dissent(own))
+            return mismatch(op, disagreement(site(op), own, *other));
         if (op.how.on_card != nullptr && fits_cards(what)) {
             const card_plan plan = op.how.on_card(what, rank_);
             if (plan.into != nullptr) team_->conclude(meeting(), plan.data, plan.from, plan.into);
@@ -198,7 +212,8 @@ private:
         const gathering here{team_, meeting_, member_};
         if (what.op.reproducible) return run_portable(op);
         if (shape_->in_one_process()) {
-            return op.how.work != nullptr && (!what.op || fits_tile(what.element)) ? begin_sharing(op, here) : run_portable(op);
+            return op.how.work != nullptr && (!what.op || fits_tile(what.element)) ? begin_sharing(op, here)
+                                                                                   : run_portable(op);
         }
         if (op.how.across == nullptr || shape_->starts.empty()) return run_portable(op);
         const fate::access access(at_.fate());  // planning reads the other ranks' counts
@@ -240,9 +255,11 @@ private:
     plan& prepare(const collective_op& op, bool foreign_buffers) {
         runner_ = resources_.spare_runner ? std::move(resources_.spare_runner) : std::make_unique<runner>();
         stage_ = stage::running;
-        const auto check = static_cast<std::uint8_t>(static_cast<int>(op.how.kind) << 4 | (op.what.root & 15));
+        const auto check =
+            static_cast<std::uint8_t>(static_cast<int>(op.how.kind) << 4 | (op.what.root & 15));
         const packet_header header{.check = check, .source = rank_, .context = shape_->context + 1};
-        return runner_->prepare({&at_, shape_.get(), &op.what, name_of(op.how.kind), op.group, header, foreign_buffers});
+        return runner_->prepare(
+            {&at_, shape_.get(), &op.what, name_of(op.how.kind), op.group, header, foreign_buffers});
     }
 
     bool run_portable(collective_op& op) {

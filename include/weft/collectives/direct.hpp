@@ -37,7 +37,8 @@ public:
     // Calls step(offset, size) for each tile of a range.
     void for_each_tile(std::size_t offset, std::size_t size, auto step) const {
         const std::size_t tile = tile_for(call_.element);
-        for (const std::size_t end = offset + size; offset < end; offset += tile) step(offset, std::min(tile, end - offset));
+        for (const std::size_t end = offset + size; offset < end; offset += tile)
+            step(offset, std::min(tile, end - offset));
     }
 
 private:
@@ -54,7 +55,8 @@ constexpr bool fits_tile(std::size_t element) noexcept {
 }
 
 // Reduces one range of all inputs into `to`, which is written last and so may be one of them.
-void fold(auto& doer, const gathering& here, std::size_t offset, std::size_t size, std::byte* to, std::byte* spare) {
+void fold(auto& doer, const gathering& here, std::size_t offset, std::size_t size, std::byte* to,
+          std::byte* spare) {
     const std::byte* sum = here[0].in + offset;
     for (int i = 1; i < here.size(); ++i) {
         std::byte* const next = i + 1 < here.size() ? spare : to;
@@ -73,7 +75,8 @@ void spread(auto& doer, const gathering& here, const std::byte* from, std::size_
 }
 
 // Calls piece(rank, offset in its block, offset in the buffer, size) for the parts of blocks within a range.
-void for_each_piece(const blocks& cut, int first, int last, std::size_t offset, std::size_t size, auto piece) {
+void for_each_piece(const blocks& cut, int first, int last, std::size_t offset, std::size_t size,
+                    auto piece) {
     for (int rank = first; rank < last; ++rank) {
         const std::size_t from = std::max(offset, cut.offset(rank));
         const std::size_t to = std::min(offset + size, cut.offset(rank + 1));
@@ -103,7 +106,8 @@ struct hierarchy {
     }
 
     int slices_for(std::size_t bytes) const noexcept {
-        return static_cast<int>(std::clamp<std::size_t>(bytes / least_slice, 1, static_cast<std::size_t>(widest)));
+        return static_cast<int>(
+            std::clamp<std::size_t>(bytes / least_slice, 1, static_cast<std::size_t>(widest)));
     }
 
     // Calls build(slice) for the slices that this rank carries, with the carriers as the schedule's ranks.
@@ -138,7 +142,8 @@ public:
     process_slices(const hierarchy& h, const blocks& cut, int slice, int slices, std::size_t element) {
         packed_.push_back(0);
         for (int process = 0; process < h.processes(); ++process) {
-            const blocks part = blocks::split(cut.bytes(h.start(process), h.ranks_in(process)), slices, element);
+            const blocks part =
+                blocks::split(cut.bytes(h.start(process), h.ranks_in(process)), slices, element);
             offsets_.push_back(cut.offset(h.start(process)) + part.offset(slice));
             packed_.push_back(packed_.back() + part.bytes(slice));
         }

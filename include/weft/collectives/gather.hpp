@@ -25,7 +25,8 @@ struct gathering_to_root {
         if (!Listed && c.in.size() < largest_forwarded) return up_the_tree(s, c);
         if (s.rank() != c.root) return s.send(c.root, c.in.data(), c.in.size());
         for (int rank = 0; rank < s.size(); ++rank) {
-            if (rank != c.root) s.recv(rank, c.out.data() + c.out_blocks.offset(rank), c.out_blocks.bytes(rank));
+            if (rank != c.root)
+                s.recv(rank, c.out.data() + c.out_blocks.offset(rank), c.out_blocks.bytes(rank));
         }
         s.copy(c.out.data() + c.out_blocks.offset(c.root), c.in.data(), c.in.size());
     }

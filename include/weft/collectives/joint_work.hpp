@@ -27,7 +27,8 @@ public:
         unit_ = divide_up(range_task::unit, grain) * grain;
         shares_ = here.size();
         if (how.shares == sharing::by_slice) {
-            shares_ = static_cast<int>(std::clamp<std::size_t>(what.agreed / grain, 1, static_cast<std::size_t>(shares_)));
+            shares_ = static_cast<int>(
+                std::clamp<std::size_t>(what.agreed / grain, 1, static_cast<std::size_t>(shares_)));
             slices_ = blocks::split(what.agreed, shares_, grain);
         }
         finished_ = 0;
@@ -37,7 +38,8 @@ public:
 
     // Once this returns, no thread looks at the call any more.
     void close() noexcept {
-        for (int none = 0; !visitors_.compare_exchange_weak(none, closed); none = 0) std::this_thread::yield();
+        for (int none = 0; !visitors_.compare_exchange_weak(none, closed); none = 0)
+            std::this_thread::yield();
     }
 
     bool work(end from) noexcept override {
@@ -75,7 +77,9 @@ private:
     }
 
     // An empty share has one too, in which its counts are compared.
-    std::size_t units_in(int index) const noexcept { return std::max<std::size_t>(divide_up(bytes_in(index), unit_), 1); }
+    std::size_t units_in(int index) const noexcept {
+        return std::max<std::size_t>(divide_up(bytes_in(index), unit_), 1);
+    }
 
     bool is_done(int index) const noexcept { return share(index).units.done() == units_in(index); }
 
@@ -84,14 +88,16 @@ private:
         for (int passed = exhausted_.load(std::memory_order_relaxed); passed < shares_; ++passed) {
             const int index = (here_.own + passed) % shares_;
             const std::size_t units = units_in(index);
-            const auto [first, count] = share(index).units.claim(units, range_task::most_units, passed == 0 ? from : end::back);
+            const auto [first, count] =
+                share(index).units.claim(units, range_task::most_units, passed == 0 ? from : end::back);
             if (count == 0) {
                 exhausted_.store(passed + 1, std::memory_order_relaxed);
                 continue;
             }
             const std::size_t start = how_->shares == sharing::by_slice ? slices_.offset(index) : 0;
             const std::size_t size = std::min(count * unit_, bytes_in(index) - first * unit_);
-            if (!how_->work(here_, *call_, index, start + first * unit_, size)) share(index).disagreement = true;
+            if (!how_->work(here_, *call_, index, start + first * unit_, size))
+                share(index).disagreement = true;
             if (share(index).units.settle(count) == units && all_done()) here_.members->ring_all();
             return true;
         }

@@ -10,7 +10,9 @@
 
 namespace weft::detail {
 
-inline int power_of_two_below(int n) noexcept { return static_cast<int>(std::bit_floor(static_cast<unsigned>(n))); }
+inline int power_of_two_below(int n) noexcept {
+    return static_cast<int>(std::bit_floor(static_cast<unsigned>(n)));
+}
 
 // A rank's place in the binomial tree under rank 0. A subtree is a run of consecutive ranks.
 class binomial {
@@ -22,7 +24,8 @@ public:
 
     // The largest subtree first.
     void for_each_child(auto visit) const {
-        for (int distance = power_of_two_below(subtree(rank_) - 1); distance > 0; distance /= 2) visit(rank_ + distance);
+        for (int distance = power_of_two_below(subtree(rank_) - 1); distance > 0; distance /= 2)
+            visit(rank_ + distance);
     }
 
 private:
@@ -56,15 +59,17 @@ inline void disseminate(schedule& s, std::byte* all, const blocks& cut, int comp
         const int count = std::min(held, size - held);
         const int to = (s.rank() - held + size) % size;
         const int from = (s.rank() + held) % size;
-        if (to != complete) in_pieces(s.rank(), count, [&](std::byte* at, std::size_t n) { s.send(to, at, n); });
-        if (s.rank() != complete) in_pieces(from, count, [&](std::byte* at, std::size_t n) { s.recv(from, at, n); });
+        if (to != complete)
+            in_pieces(s.rank(), count, [&](std::byte* at, std::size_t n) { s.send(to, at, n); });
+        if (s.rank() != complete)
+            in_pieces(from, count, [&](std::byte* at, std::size_t n) { s.recv(from, at, n); });
         s.wait();
     }
 }
 
 // Combines this rank's part with that of `other`, whose ranks are all below or all above its own.
-inline void combine_in_order(schedule& s, int other, std::byte* to, const std::byte* own, const std::byte* theirs,
-                             std::size_t bytes) {
+inline void combine_in_order(schedule& s, int other, std::byte* to, const std::byte* own,
+                             const std::byte* theirs, std::size_t bytes) {
     other < s.rank() ? s.combine(to, theirs, own, bytes) : s.combine(to, own, theirs, bytes);
 }
 
@@ -73,7 +78,12 @@ class hypercube {
 public:
     // The result grows in `sum`. In a pair, `favoured` is the one that goes on.
     hypercube(schedule& s, const std::byte* in, std::byte* sum, std::size_t bytes, int favoured = 0) noexcept
-        : s_(s), own_(in), sum_(sum), bytes_(bytes), size_(power_of_two_below(s.size())), pairs_(s.size() - size_),
+        : s_(s),
+          own_(in),
+          sum_(sum),
+          bytes_(bytes),
+          size_(power_of_two_below(s.size())),
+          pairs_(s.size() - size_),
           favoured_(favoured) {}
 
     // The corner that a rank, or its pair, has.
@@ -88,7 +98,8 @@ public:
             return s_.wait();
         }
         if (paired()) absorb(s_.rank() ^ 1, 0, bytes_);
-        s_.among(corner, size_, [this](int inner) { return rank_at(inner); }, build);
+        s_.among(
+            corner, size_, [this](int inner) { return rank_at(inner); }, build);
     }
 
     // Afterwards every corner has the whole result.
@@ -106,7 +117,8 @@ public:
         for (int bit = 1; bit < size_; bit *= 2) {
             const range lower{kept.offset, kept.size / element / 2 * element};
             const range upper{kept.offset + lower.size, kept.size - lower.size};
-            const auto& [own, other] = rounds_.emplace_back((s_.rank() & bit) == 0 ? halves{lower, upper} : halves{upper, lower});
+            const auto& [own, other] =
+                rounds_.emplace_back((s_.rank() & bit) == 0 ? halves{lower, upper} : halves{upper, lower});
             s_.send(s_.rank() ^ bit, own_ + other.offset, other.size);
             absorb(s_.rank() ^ bit, own.offset, own.size);
             kept = own;

@@ -29,7 +29,8 @@ struct reduce {
         return {c.in.data(), c.out.data(), {c.agreed, c.op}};
     }
 
-    static bool work(const gathering& here, const call& c, int /*slice*/, std::size_t offset, std::size_t size) {
+    static bool work(const gathering& here, const call& c, int /*slice*/, std::size_t offset,
+                     std::size_t size) {
         const at_once doer(c);
         tile spare;
         doer.for_each_tile(offset, size, [&](std::size_t at, std::size_t bytes) {
@@ -41,7 +42,8 @@ struct reduce {
     static void across(schedule& s, const call& c, const hierarchy& h) {
         const int target = h.process_of(c.root);
         h.carry(s, c.agreed, c.element, [&](std::size_t offset, std::size_t size) {
-            const std::span<std::byte> sum = target == h.process ? std::span(s.scratch(size), size) : std::span<std::byte>{};
+            const std::span<std::byte> sum =
+                target == h.process ? std::span(s.scratch(size), size) : std::span<std::byte>{};
             portable(s, {{h.reduced(s, offset, size), size}, sum, c.element, target});
             if (target == h.process) s.copy(h.here[c.root - h.start(target)].out + offset, sum.data(), size);
         });
@@ -50,7 +52,9 @@ struct reduce {
 private:
     // Runs of ranks double in each round. The sum of a run is with the root if that is in it, else its first.
     static void up_the_tree(schedule& s, const collective_call& c, std::byte* sum) {
-        const auto holder = [&](int first, int length) { return c.root >= first && c.root - first < length ? c.root : first; };
+        const auto holder = [&](int first, int length) {
+            return c.root >= first && c.root - first < length ? c.root : first;
+        };
         const std::byte* own = c.in.data();
         std::byte* const theirs = s.scratch(c.in.size());
         for (int length = 1; length < s.size(); length *= 2) {

@@ -14,13 +14,15 @@ struct reduce_scatter {
     static void check(call& c, const call_checker& is) {
         c.in_blocks = is.equal_blocks("in", c.in.size(), c.out.size());
         c.agreed = c.share = c.out.size();
-        is.apart_unless(c.out.data() == c.in.data() || c.out.data() == c.in.data() + c.in_blocks.offset(is.rank));
+        is.apart_unless(c.out.data() == c.in.data() ||
+                        c.out.data() == c.in.data() + c.in_blocks.offset(is.rank));
         c.stage_input = is.overlap();
     }
 
     static void portable(schedule& s, const collective_call& c) {
         // An exchange takes a round for each rank, which pays only once a block outweighs a message.
-        if (c.in.size() >= std::max(large_collective, 1024 * static_cast<std::size_t>(s.size()))) return pairwise(s, c);
+        if (c.in.size() >= std::max(large_collective, 1024 * static_cast<std::size_t>(s.size())))
+            return pairwise(s, c);
         const std::size_t held = c.in_blocks.bytes(s.rank(), binomial(s).subtree(s.rank()));
         std::byte* const sums = s.scratch(held);
         reduce::portable(s, {c.in, {sums, held}, c.element});
@@ -52,7 +54,8 @@ struct reduce_scatter {
             const int first = h.start(h.process);
             for_each_piece(c.in_blocks, first, first + h.here.size(), parts.offset(h.process), own.size(),
                            [&](int rank, std::size_t within, std::size_t at, std::size_t size) {
-                               s.copy(h.here[rank - first].out + within, &own[at - parts.offset(h.process)], size);
+                               s.copy(h.here[rank - first].out + within, &own[at - parts.offset(h.process)],
+                                      size);
                            });
         });
     }

@@ -24,8 +24,8 @@ struct reproducible_op {
     Op op;
 
     constexpr auto operator()(const auto& a, const auto& b) -> decltype(op(a, b)) { return op(a, b); }
-    constexpr auto operator()(const auto& a, const auto& b) const
-        requires std::invocable<const Op&, decltype(a), decltype(b)> {
+    constexpr auto operator()(
+        const auto& a, const auto& b) const requires std::invocable<const Op&, decltype(a), decltype(b)> {
         return op(a, b);
     }
 };
@@ -69,7 +69,8 @@ public:
 private:
     // Blocks of a fixed length, free of dependences, vectorise at -O2 and alike in place or not.
     template <class T, class Op>
-    static void loop(void* callable, std::byte* to, const std::byte* a, const std::byte* b, std::size_t bytes) {
+    static void loop(void* callable, std::byte* to, const std::byte* a, const std::byte* b,
+                     std::size_t bytes) {
         Op& op = *static_cast<Op*>(callable);
         auto* out = reinterpret_cast<T*>(to);
         const auto* left = reinterpret_cast<const T*>(a);

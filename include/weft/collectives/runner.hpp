@@ -19,18 +19,22 @@ inline void sweep(std::span<const step> steps, const call& of, std::size_t offse
     const at_once doer(of);
     const auto each_step = [&](std::size_t at, std::size_t bytes) {
         for (const step& each : steps) {
-            each.what == step::kind::copy ? at_once::copy(each.to + at, each.from + at, bytes)
-                                          : doer.combine(each.to + at, each.from + at, each.second + at, bytes);
+            each.what == step::kind::copy
+                ? at_once::copy(each.to + at, each.from + at, bytes)
+                : doer.combine(each.to + at, each.from + at, each.second + at, bytes);
         }
     };
     steps.size() == 1 && steps[0].what == step::kind::copy ? each_step(offset, size)
-                                                          : doer.for_each_tile(offset, size, each_step);
+                                                           : doer.for_each_tile(offset, size, each_step);
 }
 
 class sweep_task final : public range_task {
 public:
     sweep_task(station& home, std::span<const step> steps, const call& of) noexcept
-        : range_task(home.fate(), steps[0].bytes, tile_for(of.element)), home_(home), steps_(steps), call_(of) {}
+        : range_task(home.fate(), steps[0].bytes, tile_for(of.element)),
+          home_(home),
+          steps_(steps),
+          call_(of) {}
 
     bool done() const noexcept { return done_; }
 
@@ -59,7 +63,7 @@ public:
         const call* what = nullptr;
         const char* name = nullptr;
         crew* group = nullptr;
-        packet_header header;         // of every message
+        packet_header header;          // of every message
         bool foreign_buffers = false;  // local steps touch other ranks' memory
     };
 
@@ -111,13 +115,14 @@ private:
         const int to = on_.shape->world_rank(now.peer);
         if (on_.at->try_send(to, on_.header, {now.from, now.bytes})) return;
         const region memory{const_cast<std::byte*>(now.from), now.bytes};
-        begin(*sends_.emplace_back(std::make_unique<send_op>(*on_.at, on_.name, memory, on_.header, now.peer, to)));
+        begin(*sends_.emplace_back(
+            std::make_unique<send_op>(*on_.at, on_.name, memory, on_.header, now.peer, to)));
     }
 
     void receive(const step& now) {
         const envelope key{on_.header.context, now.peer, 0};
-        begin(*receives_.emplace_back(
-            std::make_unique<receive_op>(*on_.at, on_.name, region{now.to, now.bytes}, key, fit{.exact = true})));
+        begin(*receives_.emplace_back(std::make_unique<receive_op>(
+            *on_.at, on_.name, region{now.to, now.bytes}, key, fit{.exact = true})));
     }
 
     void begin(auto& op) {
@@ -130,7 +135,8 @@ private:
         for (; !receives_.empty(); receives_.pop_back()) {
             const receive_op& op = *receives_.back();
             if (!op.done()) return false;
-            if (op.failure || op.check != on_.header.check) [[unlikely]] disagree(op);
+            if (op.failure || op.check != on_.header.check) [[unlikely]]
+                disagree(op);
         }
         while (!sends_.empty() && sends_.back()->done()) sends_.pop_back();
         return sends_.empty();
@@ -139,10 +145,11 @@ private:
     [[noreturn]] void disagree(const receive_op& op) const {
         const call_site site = on_.at->site(on_.name);
         if (op.check != on_.header.check) {
-            refuse(site, errc::mismatch, "rank ", op.key.source, " calls another collective, or names another root");
+            refuse(site, errc::mismatch, "rank ", op.key.source,
+                   " calls another collective, or names another root");
         }
-        refuse(site, errc::mismatch, "rank ", op.key.source, " sends ", op.result.bytes, " bytes where ", op.buffer.size,
-               " are expected: the ranks give different sizes");
+        refuse(site, errc::mismatch, "rank ", op.key.source, " sends ", op.result.bytes, " bytes where ",
+               op.buffer.size, " are expected: the ranks give different sizes");
     }
 
     // False if the steps have become a task, or the job has halted.

@@ -17,10 +17,11 @@ struct prefix_scan {
 
     // A pipeline pays once it has as many segments as it takes to fill it.
     static void portable(schedule& s, const collective_call& c) {
-        c.in.size() >= large_collective * static_cast<std::size_t>(s.size()) ? pipeline(s, c) : doubling(s, c);
+        c.in.size() >= large_collective* static_cast<std::size_t>(s.size()) ? pipeline(s, c) : doubling(s, c);
     }
 
-    static bool work(const gathering& here, const call& c, int /*slice*/, std::size_t offset, std::size_t size) {
+    static bool work(const gathering& here, const call& c, int /*slice*/, std::size_t offset,
+                     std::size_t size) {
         const at_once doer(c);
         tile one;
         tile other;
@@ -42,8 +43,8 @@ struct prefix_scan {
 
 private:
     // Scans a range over the ranks of a process. `sum` covers the ranks before them, if there are any.
-    static void along(auto& doer, const gathering& here, const std::byte* sum, std::size_t offset, std::size_t size,
-                      std::array<std::byte*, 2> spares) {
+    static void along(auto& doer, const gathering& here, const std::byte* sum, std::size_t offset,
+                      std::size_t size, std::array<std::byte*, 2> spares) {
         for (int i = 0; i < here.size(); ++i) {
             const std::byte* const in = here[i].in + offset;
             std::byte* const out = here[i].out + offset;
@@ -74,12 +75,16 @@ private:
             s.wait();
             s.combine(inclusive, theirs, inclusive, bytes);
             if (Inclusive) continue;
-            distance == 1 ? s.copy(c.out.data(), theirs, bytes) : s.combine(c.out.data(), theirs, c.out.data(), bytes);
+            distance == 1 ? s.copy(c.out.data(), theirs, bytes)
+                          : s.combine(c.out.data(), theirs, c.out.data(), bytes);
         }
     }
 
     static void pipeline(schedule& s, const collective_call& c) {
-        const std::size_t longest = divide_up(std::max(large_collective, c.in.size() / (8 * static_cast<std::size_t>(s.size()))), c.element) * c.element;
+        const std::size_t longest =
+            divide_up(std::max(large_collective, c.in.size() / (8 * static_cast<std::size_t>(s.size()))),
+                      c.element) *
+            c.element;
         std::byte* const theirs = s.scratch(longest);
         std::byte* const spare = s.scratch(longest);
         for (std::size_t offset = 0; offset < c.in.size(); offset += longest) {

@@ -1,4 +1,5 @@
-// scatter and scatterv: a binomial tree, or straight from the root when large or when only it knows the counts.
+// scatter and scatterv: a binomial tree, or straight from the root when large or when only it knows the
+// counts.
 #pragma once
 
 #include <weft/collectives/algorithm.hpp>

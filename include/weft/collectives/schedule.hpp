@@ -47,7 +47,9 @@ private:
     static constexpr std::size_t most_kept = 32 << 20;
 
     struct release {
-        void operator()(std::byte* block) const noexcept { ::operator delete (block, std::align_val_t{page}); }
+        void operator()(std::byte* block) const noexcept {
+            ::operator delete (block, std::align_val_t{page});
+        }
     };
 
     std::vector<std::unique_ptr<std::byte, release>> blocks_;
@@ -94,7 +96,8 @@ public:
 
     // to[i] = op(left[i], right[i]), with the call's operation. `to` may be `left` or `right`.
     void combine(std::byte* to, const std::byte* left, const std::byte* right, std::size_t bytes) {
-        if (bytes != 0) add_local({.what = kind::combine, .to = to, .from = left, .second = right, .bytes = bytes});
+        if (bytes != 0)
+            add_local({.what = kind::combine, .to = to, .from = left, .second = right, .bytes = bytes});
     }
 
     // Uninitialised memory that lasts until the collective ends.
@@ -112,7 +115,8 @@ public:
     // Runs `build` with the ranks turned so that `root` is rank 0.
     void rooted_at(int root, auto build) {
         const int count = size();
-        among((rank() - root + count) % count, count, [=](int inner) { return (inner + root) % count; }, build);
+        among((rank() - root + count) % count, count, [=](int inner) { return (inner + root) % count; },
+              build);
     }
 
     // The copies and combinations that `build` adds, all of one size, run together tile by tile.

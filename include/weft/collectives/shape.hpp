@@ -41,7 +41,8 @@ constexpr std::uint64_t make_context(int world_rank, std::uint64_t serial) noexc
 
 class comm_shape {
 public:
-    comm_shape(std::uint64_t id, std::vector<int> members, const job_map& job, const neighbourhood& process, bool tuned)
+    comm_shape(std::uint64_t id, std::vector<int> members, const job_map& job, const neighbourhood& process,
+               bool tuned)
         : context(id), size(static_cast<int>(members.size())), first(members.front()) {
         std::vector<station*> here;
         std::unordered_map<int, int> ranks_in;
@@ -71,6 +72,14 @@ public:
 
     bool in_one_process() const noexcept { return std::ssize(local_ranks) == size; }
 
+    // One object for the ranks of this process to share, which the first to ask makes.
+    template <class T>
+    std::shared_ptr<T> attachment(std::invocable auto make) const {
+        const std::scoped_lock lock(mutex_);
+        if (!attachment_) attachment_ = make();
+        return std::static_pointer_cast<T>(attachment_);
+    }
+
     const std::uint64_t context;
     const int size;
     const int first;               // the world rank of rank 0
@@ -80,13 +89,18 @@ public:
     int own_process = 0;           // in `starts`
     int widest = 0;
     std::optional<team> local_team;  // only if some process has several ranks
+
+private:
+    mutable std::mutex mutex_;
+    mutable std::shared_ptr<void> attachment_;
 };
 
 // Lets the ranks of a process find the shape that the first of them made.
 class shape_registry {
 public:
     // Each of the shape's local ranks calls this once, and the last takes it off the registry.
-    std::shared_ptr<comm_shape> share(std::uint64_t context, function_ref<std::shared_ptr<comm_shape>()> make) {
+    std::shared_ptr<comm_shape> share(std::uint64_t context,
+                                      function_ref<std::shared_ptr<comm_shape>()> make) {
         const std::scoped_lock lock(mutex_);
         auto& [shape, takers] = waiting_[context];
         if (!shape) shape = make();

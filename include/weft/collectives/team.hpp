@@ -52,7 +52,8 @@ public:
 
     // Room for this many bytes, up to the capacity.
     std::byte* data(std::uint32_t meeting, std::size_t bytes) noexcept {
-        return bytes <= sizeof(card::word) ? cards_[meeting % 2].word.data() : annexes_[meeting % 2].data.data();
+        return bytes <= sizeof(card::word) ? cards_[meeting % 2].word.data()
+                                           : annexes_[meeting % 2].data.data();
     }
 
 private:
@@ -87,7 +88,8 @@ public:
         std::atomic<bool> disagreement{false};
     };
 
-    explicit team(std::vector<station*> members) : members_(std::move(members)), shares_(2 * members_.size()) {
+    explicit team(std::vector<station*> members)
+        : members_(std::move(members)), shares_(2 * members_.size()) {
         std::size_t below_top = 0;
         std::size_t count = members_.size();
         for (; count > fan; count = divide_up(count, fan)) below_top += count;
@@ -119,7 +121,8 @@ public:
 
         bool complete() const noexcept {
             for (seat& each : top) {
-                if (&each != own && each.stamp(meeting).load(std::memory_order_acquire) != meeting) return false;
+                if (&each != own && each.stamp(meeting).load(std::memory_order_acquire) != meeting)
+                    return false;
             }
             return true;
         }
@@ -134,7 +137,9 @@ public:
 
         // Once agreed: writes the merged data of all cards. `own_data` is what this rank laid down.
         void merge(const card_data& data, const std::byte* own_data, std::byte* into) const {
-            const auto data_of = [&](seat& each) { return &each == own ? own_data : each.data(meeting, data.bytes); };
+            const auto data_of = [&](seat& each) {
+                return &each == own ? own_data : each.data(meeting, data.bytes);
+            };
             if (!data.op || top.size() == 1) return copy_bytes(into, data_of(top[data.source]), data.bytes);
             alignas(cache_line) std::array<std::byte, seat::capacity> sum;
             data.op(sum.data(), data_of(top[0]), data_of(top[1]), data.bytes);
@@ -146,7 +151,8 @@ public:
     lookout watch(std::uint32_t meeting, int member) noexcept { return {top_, &seat_of(member), meeting}; }
 
     void conclude(const lookout& met, card_data data, const std::byte* own_data, std::byte* into) const {
-        for (std::size_t count = members_.size(); count > fan; count = divide_up(count, fan)) data.source /= fan;
+        for (std::size_t count = members_.size(); count > fan; count = divide_up(count, fan))
+            data.source /= fan;
         met.merge(data, own_data, into);
     }
 
@@ -174,7 +180,8 @@ private:
             if (const lookout below{group, nullptr, meeting}; below.dissent(own) != nullptr) {
                 parent.call(meeting).collective = signature::disagreement;
             } else {
-                below.merge({data.bytes, data.op, data.source % fan % group.size()}, nullptr, parent.data(meeting, data.bytes));
+                below.merge({data.bytes, data.op, data.source % fan % group.size()}, nullptr,
+                            parent.data(meeting, data.bytes));
             }
             parent.stamp(meeting).store(meeting, std::memory_order_release);
         }

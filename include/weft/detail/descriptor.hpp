@@ -3,8 +3,10 @@
 
 #include <weft/error.hpp>
 
+#include <sys/eventfd.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <system_error>
 
@@ -17,8 +19,8 @@ public:
     // Takes the result of the call that opened it.
     explicit descriptor(int number) : number_(number) {
         if (number < 0) {
-            raise(errc::limit_exceeded, "no file descriptor (", std::generic_category().message(errno), "): ",
-                  descriptor_remedy);
+            raise(errc::limit_exceeded, "no file descriptor (", std::generic_category().message(errno),
+                  "): ", descriptor_remedy);
         }
     }
     descriptor(descriptor&&) = delete;
@@ -29,5 +31,15 @@ public:
 private:
     int number_;
 };
+
+// UCX ends the process if it runs out of descriptors at the wrong moment, and opens some whenever a peer
+// connects. So weft stops short of the limit. The number of a new descriptor says how many are in use.
+inline void require_spare_descriptors() {
+    const descriptor probe(::eventfd(0, EFD_CLOEXEC));
+    const long limit = ::sysconf(_SC_OPEN_MAX);
+    if (probe.get() < limit - std::clamp(limit / 4, 32L, 256L)) return;
+    raise(errc::limit_exceeded, probe.get(), " of ", limit,
+          " file descriptors are in use: ", descriptor_remedy);
+}
 
 }  // namespace weft::detail

@@ -24,14 +24,17 @@ inline void relax() noexcept {
 // Asks for a line that is about to be written.
 inline void prefetch_to_write(const void* address) noexcept {
 #if defined(__x86_64__)
-    asm("prefetchw %0" : : "m"(*static_cast<const char*>(address)));  // without -mprfchw, the builtin only reads
+    asm("prefetchw %0"
+        :
+        : "m"(*static_cast<const char*>(address)));  // without -mprfchw, the builtin only reads
 #else
     __builtin_prefetch(address, 1);
 #endif
 }
 
-// From some 2 KiB up glibc copies with `rep movsb`, which takes Zen 3 25 times as long when the target lies up to
-// 31 bytes above the source within a page, as two vectors allocated in a row do. This loop has no such cliff.
+// From some 2 KiB up glibc copies with `rep movsb`, which takes Zen 3 25 times as long when the target lies
+// up to 31 bytes above the source within a page, as two vectors allocated in a row do. This loop has no such
+// cliff.
 [[gnu::noinline]] inline void copy_long(std::byte* to, const std::byte* from, std::size_t size) noexcept {
     using lane [[gnu::vector_size(32)]] = char;
     std::memcpy(to, from, cache_line);

@@ -15,7 +15,8 @@ public:
     static void* allocate(std::size_t bytes) {
         if (bytes > largest) return ::operator new(bytes);
         shelf& own = shelves[shelf_for(bytes)];
-        if (own.top == nullptr) [[unlikely]] return ::operator new(smallest << shelf_for(bytes));
+        if (own.top == nullptr) [[unlikely]]
+            return ::operator new(smallest << shelf_for(bytes));
         ++own.room;
         return std::exchange(own.top, own.top->below);
     }
@@ -65,7 +66,9 @@ private:
 struct recycled {
     // NOLINTNEXTLINE(misc-new-delete-overloads): its partner is the sized form
     static void* operator new(std::size_t bytes) { return recycler::allocate(bytes); }
-    static void operator delete(void* memory, std::size_t bytes) noexcept { recycler::release(memory, bytes); }
+    static void operator delete(void* memory, std::size_t bytes) noexcept {
+        recycler::release(memory, bytes);
+    }
     static void* operator new(std::size_t bytes, std::align_val_t to) { return ::operator new(bytes, to); }
     static void operator delete(void* memory, std::align_val_t to) noexcept { ::operator delete(memory, to); }
 };

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstring>
+#include <functional>
 #include <memory>
 #include <span>
 #include <utility>
@@ -19,8 +20,15 @@ struct pattern {
     std::size_t runs = 0;
     std::size_t stride = 0;
     std::shared_ptr<const std::vector<std::size_t>> rows{};  // where each starts; null for one row, at 0
+    std::size_t row_unit = 1;                                // the bytes in which `rows` counts
 
-    std::size_t bytes() const noexcept { return run * runs * (rows ? rows->size() : 1); }
+    bool contiguous() const noexcept { return !rows && (runs <= 1 || stride == run); }
+
+    // Where in memory this byte of the message is.
+    std::size_t offset_of(std::size_t position) const noexcept {
+        const std::size_t index = position / run;
+        return (rows ? (*rows)[index / runs] * row_unit : 0) + index % runs * stride + position % run;
+    }
 };
 
 // Offsets count the bytes of the message, not those of the memory.
@@ -31,18 +39,28 @@ struct region {
 
     bool contiguous() const noexcept { return layout == nullptr; }
 
+    // False for layouts, which may interleave.
+    bool overlaps(const region& other) const noexcept {
+        const std::less<std::byte*> before;
+        return contiguous() && other.contiguous() && before(data, other.data + other.size) &&
+               before(other.data, data + size);
+    }
+
     void read(std::size_t offset, std::span<std::byte> into) const noexcept {
-        if (contiguous()) [[likely]] return copy_bytes(into.data(), data + offset, into.size());
+        if (contiguous()) [[likely]]
+            return copy_bytes(into.data(), data + offset, into.size());
         copy_patterned({into.data()}, 0, *this, offset, into.size());
     }
 
     [[gnu::always_inline]] void write(std::size_t offset, std::span<const std::byte> from) const noexcept {
-        if (contiguous()) [[likely]] return copy_bytes(data + offset, from.data(), from.size());
+        if (contiguous()) [[likely]]
+            return copy_bytes(data + offset, from.data(), from.size());
         unpack(offset, from);
     }
 
     void copy_from(const region& source, std::size_t offset, std::size_t count) const noexcept {
-        if (contiguous() && source.contiguous()) return copy_bytes(data + offset, source.data + offset, count);
+        if (contiguous() && source.contiguous())
+            return copy_bytes(data + offset, source.data + offset, count);
         copy_patterned(*this, offset, source, offset, count);
     }
 
@@ -58,13 +76,14 @@ private:
                 run = of.layout->run;
                 stride = of.layout->stride;
                 runs_ = of.layout->runs;
+                row_unit_ = of.layout->row_unit;
                 row_ = of.layout->rows ? of.layout->rows->data() + offset / run / runs_ : row_;
             }
             within = offset % run;
             index_ = offset / run % runs_;
         }
 
-        std::byte* get() const noexcept { return base_ + *row_ + index_ * stride + within; }
+        std::byte* get() const noexcept { return base_ + *row_ * row_unit_ + index_ * stride + within; }
         std::size_t runs_left() const noexcept { return runs_ - index_; }
 
         void pass_runs(std::size_t count) noexcept {
@@ -93,6 +112,7 @@ private:
 
         std::byte* base_;
         const std::size_t* row_ = &only_row;
+        std::size_t row_unit_ = 0;
         std::size_t runs_;
         std::size_t index_;
     };
@@ -102,8 +122,10 @@ private:
     }
 
     static void copy_runs(const cursor& to, const cursor& from, std::size_t count) noexcept {
-        const auto loop = [out = to.get(), in = from.get(), out_stride = to.stride, in_stride = from.stride, count](auto run) {
-            for (std::size_t i = 0; i < count; ++i) std::memcpy(out + i * out_stride, in + i * in_stride, run);
+        const auto loop = [out = to.get(), in = from.get(), out_stride = to.stride, in_stride = from.stride,
+                           count](auto run) {
+            for (std::size_t i = 0; i < count; ++i)
+                std::memcpy(out + i * out_stride, in + i * in_stride, run);
         };
         switch (to.run) {
             case 4: return loop(std::integral_constant<std::size_t, 4>{});
@@ -113,8 +135,9 @@ private:
         }
     }
 
-    [[gnu::noinline]] static void copy_patterned(const region& target, std::size_t target_offset, const region& source,
-                                                 std::size_t source_offset, std::size_t count) noexcept {
+    [[gnu::noinline]] static void copy_patterned(const region& target, std::size_t target_offset,
+                                                 const region& source, std::size_t source_offset,
+                                                 std::size_t count) noexcept {
         if (count == 0) return;
         const std::size_t run = (target.contiguous() ? source : target).layout->run;
         cursor to(target, target_offset, run);

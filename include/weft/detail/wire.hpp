@@ -30,7 +30,8 @@ inline std::string_view as_text(byte_view bytes) noexcept {
 
 // Checks a fact about bytes that came from another process.
 inline void expect(bool sound, const char* fault) {
-    if (!sound) [[unlikely]] raise(errc::transport_failed, "malformed packet: ", fault);
+    if (!sound) [[unlikely]]
+        raise(errc::transport_failed, "malformed packet: ", fault);
 }
 
 class wire_writer {

@@ -16,7 +16,7 @@ namespace weft::detail {
 
 template <profile Profile>
 class engine final : public port {
-    static constexpr bool network = Profile::network;
+    static constexpr bool networked = Profile::network;
 
 public:
     engine(commons& process, int world_rank, thread_level level)
@@ -24,7 +24,7 @@ public:
 
     neighbourhood::neighbour as_neighbour() noexcept { return {this, &board_}; }
 
-    void connect(std::unique_ptr<link> to_others) requires network {
+    void connect(std::unique_ptr<link> to_others) requires networked {
         board_.connect(std::move(to_others));
         remote_ = std::make_unique<remote_side>(*this);
     }
@@ -35,9 +35,11 @@ public:
 
     // A blocking receive's short cut, for the holder: while nothing else is posted or kept, it
     // takes a message of just this size straight from the sender's ring, if one comes soon.
-    [[gnu::always_inline]] bool try_receive(int world_source, const envelope& key, std::span<std::byte> into) {
+    [[gnu::always_inline]] bool try_receive(int world_source, const envelope& key,
+                                            std::span<std::byte> into) {
         peer* const from = board_.cached(world_source);
-        if (from == nullptr || from->in.get() == nullptr || into.size() > from->in.max_payload()) return false;
+        if (from == nullptr || from->in.get() == nullptr || into.size() > from->in.max_payload())
+            return false;
         if (!in_.idle() || !underway_.empty() || out_.stalled() || !activities_.empty()) return false;
         const packet_header* header = nullptr;
         if (!glimpse(*this, [&] { return (header = from->in.peek()) != nullptr; })) return false;
@@ -83,20 +85,47 @@ public:
         return true;
     }
 
+    void notify(int to, const packet_header& header, byte_view lead, const region& data, std::size_t offset,
+                std::size_t count) override {
+        if constexpr (Profile::one_sided) out_.notify(board_.peer(to), header, lead, data, offset, count);
+    }
+
+    // A notice may wait while its channel moves to a ring, so it must fit either.
+    std::size_t max_notice(int to) override {
+        return (shared().process.find(to) != nullptr ? local_ring_shape : shared_ring_shape).max_payload;
+    }
+
+    bool has_sent_all(int to) override {
+        return board_.peer(to).notices.empty() && (network() == nullptr || network()->pending(to) == 0);
+    }
+
+    service_desk& services() noexcept override {
+        if constexpr (Profile::one_sided) return services_;
+        std::terminate();  // every way here is a compile error
+    }
+
+    link* network() noexcept override {
+        return board_.trunk() != nullptr ? &board_.trunk()->link() : nullptr;
+    }
+
     std::optional<status> probe(const envelope& wanted) { return in_.probe(wanted); }
 
     [[gnu::noinline]] bool poll(effort how) noexcept override {
-        if (fate().halted()) [[unlikely]] return wind_up();
+        if (fate().halted()) [[unlikely]]
+            return wind_up();
         try {
             bool advanced = open_mail();
             advanced |= poll_rings();
-            if constexpr (network) {
+            if constexpr (networked) {
                 if (remote_ && (how == effort::thorough || remote_->heat > 0)) advanced |= remote_->poll();
             }
             if (out_.stalled()) advanced |= out_.pump();
             if (in_.has_chores()) advanced |= in_.do_chores(false);
             if (!copies_.empty()) advanced |= copies_.work();
             activities_.for_each([&](activity& each) { advanced |= each.advance(); });
+            if constexpr (Profile::one_sided) {
+                if (services_.due) advanced |= services_.run();
+            }
             if (how == effort::thorough) board_.thin_out();
             return advanced;
         } catch (...) {
@@ -117,19 +146,20 @@ public:
     }
 
     // Ends all that is pending, if the job has halted and it is safe to. False if it must be called again.
-    bool fail_pending() noexcept {
+    [[gnu::cold]] bool fail_pending() noexcept {
         const cause* const why = fate().reason();
         if (why == nullptr) return false;
-        if (board_.trunk() != nullptr) board_.trunk()->link().shut();
+        if (network() != nullptr) network()->shut();
         out_.drop_shipments();
         if (!fate().quiet()) return false;
         open_mail();
         copies_.clear();
         out_.surrender();
         in_.surrender();
-        if constexpr (network) {
+        if constexpr (networked) {
             if (remote_) remote_->rendezvous.forget();
         }
+        if constexpr (Profile::one_sided) services_.abandon();
         while (!underway_.empty()) {
             transfer& op = underway_.pop_front();
             op.fail(op.describe(why->code, why->text));
@@ -139,13 +169,15 @@ public:
     }
 
     // After fail_pending(), once no other endpoint runs.
-    void disconnect() noexcept {
+    [[gnu::cold]] void disconnect() noexcept {
+        close_for_good();
+        if constexpr (Profile::one_sided) services_.clear();
         board_.for_each_peer([](peer& each) { each.remote.reset(); });
         board_.disconnect();
     }
 
 private:
-    friend inbox<engine, Profile::wildcards, network>;
+    friend inbox<engine, Profile::wildcards, networked>;
 
     struct remote_side final : link::sink {
         // A link that has carried something lately is polled in light rounds too, this many times.
@@ -178,7 +210,8 @@ private:
         remote_rendezvous rendezvous;
         int heat = 0;
     };
-    struct no_remote_side {};
+    template <int>
+    struct left_out {};
 
     bool arm(sleep_plan& plan) noexcept override {
         if (fate().halted()) {
@@ -208,16 +241,20 @@ private:
     }
 
     [[gnu::always_inline]] bool poll_rings() {
-        return board_.poll_rings([this](peer& from, const packet_header& header, byte_view payload)
+        return board_.poll_rings([this](peer & from, const packet_header& header, byte_view payload)
                                      __attribute__((always_inline)) { deliver(from, header, payload); });
     }
 
     [[gnu::always_inline]] void deliver(peer& from, const packet_header& header, byte_view payload) {
-        header.kind == packet_kind::eager ? in_.on_eager(from, header, payload) : deliver_other(from, header, payload);
+        header.kind == packet_kind::eager ? in_.on_eager(from, header, payload)
+                                          : deliver_other(from, header, payload);
     }
 
     [[gnu::noinline]] void deliver_other(peer& from, const packet_header& header, byte_view payload) {
         const bool remote = board_.is_remote(from);
+        if constexpr (Profile::one_sided) {
+            if (header.kind == packet_kind::service) return services_.deliver(from.rank, header, payload);
+        }
         if (header.kind == packet_kind::announce) {
             const auto offer = wire_reader(payload).value<announcement>();
             expect(!remote || offer.charge == 0, "it offers memory of another process");
@@ -230,22 +267,25 @@ private:
         if (header.kind == packet_kind::copied && !remote) {
             return announcement{.ticket = header.context}.local_send().settle();
         }
-        if constexpr (network) {
-            if (header.kind == packet_kind::clear && remote) return remote_->rendezvous.on_clear(from, wire_reader(payload));
-            if (header.kind == packet_kind::fragment && remote) return remote_->rendezvous.on_fragment(wire_reader(payload));
+        if constexpr (networked) {
+            if (header.kind == packet_kind::clear && remote)
+                return remote_->rendezvous.on_clear(from, wire_reader(payload));
+            if (header.kind == packet_kind::fragment && remote)
+                return remote_->rendezvous.on_fragment(wire_reader(payload));
         }
         expect(false, "it is of no known kind");
     }
 
     // Moves the first `bytes` of an announced message into a receive that is underway.
     void fetch(peer& from, receive_op& op, const announcement& offer, std::size_t bytes) {
-        if constexpr (network) {
+        if constexpr (networked) {
             if (board_.is_remote(from)) return remote_->rendezvous.clear(from, op, offer, bytes);
         }
         if (bytes < cooperative_copy::smallest) {
             if (fetch_small(from, offer, op.buffer, bytes)) op.settle();
         } else if (const fate::access access(fate()); access) {
-            cooperative_copy::begin(offer.local_send(), op, bytes, static_cast<engine*>(from.neighbour)->copies_, copies_);
+            cooperative_copy::begin(offer.local_send(), op, bytes,
+                                    static_cast<engine*>(from.neighbour)->copies_, copies_);
         }
     }
 
@@ -263,12 +303,13 @@ private:
         return true;
     }
 
-    typename outbox<network>::switchboard board_;
+    typename outbox<networked>::switchboard board_;
     list<transfer> underway_;  // transfers that wait for another endpoint, a helper or the link
-    outbox<network> out_{*this, board_, underway_};
-    inbox<engine, Profile::wildcards, network> in_{*this, out_, underway_};
+    outbox<networked> out_{*this, board_, underway_};
+    inbox<engine, Profile::wildcards, networked> in_{*this, out_, underway_};
     copy_queue copies_;
-    [[no_unique_address]] std::conditional_t<network, std::unique_ptr<remote_side>, no_remote_side> remote_;
+    [[no_unique_address]] std::conditional_t<networked, std::unique_ptr<remote_side>, left_out<0>> remote_;
+    [[no_unique_address]] std::conditional_t<Profile::one_sided, service_desk, left_out<1>> services_;
     bool wound_up_ = false;
 };
 

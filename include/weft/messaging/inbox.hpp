@@ -23,7 +23,8 @@ struct early_message final : unexpected<Wildcards>, list_hook<early_message<Wild
     }
 
     std::span<std::byte> make_room() {
-        data = offer.bytes <= small.size() ? small.data() : static_cast<std::byte*>(recycler::allocate(offer.bytes));
+        data = offer.bytes <= small.size() ? small.data()
+                                           : static_cast<std::byte*>(recycler::allocate(offer.bytes));
         return {data, offer.bytes};
     }
 
@@ -71,7 +72,8 @@ public:
     [[gnu::always_inline]] void on_eager(peer& from, const packet_header& header, byte_view data) {
         const envelope key{header.context, header.source, header.tag};
         receive_op* const op = match(key);
-        if (op == nullptr || op->group != nullptr) [[unlikely]] return keep_eager(from, header, data, op);
+        if (op == nullptr || op->group != nullptr) [[unlikely]]
+            return keep_eager(from, header, data, op);
         op->buffer.write(0, data.first(op->admit(key, data.size(), header.check)));
         op->finish();
         out_.refund(from, charge_for(data.size()));
@@ -102,7 +104,8 @@ public:
             pass_gate(*opened.op, std::move(opened.parked));
             advanced = true;
         }
-        if (!bufferable_.empty() && (hurry || ++rounds_unbuffered_ > rounds_before_buffering)) advanced |= buffer();
+        if (!bufferable_.empty() && (hurry || ++rounds_unbuffered_ > rounds_before_buffering))
+            advanced |= buffer();
         return advanced;
     }
 
@@ -136,9 +139,10 @@ private:
         return op;
     }
 
-    [[gnu::noinline]] void keep_eager(peer& from, const packet_header& header, byte_view data, receive_op* op) {
-        auto kept = std::make_unique<message>(from, header.check,
-                                              announcement{.bytes = data.size(), .charge = charge_for(data.size())});
+    [[gnu::noinline]] void keep_eager(peer& from, const packet_header& header, byte_view data,
+                                      receive_op* op) {
+        auto kept = std::make_unique<message>(
+            from, header.check, announcement{.bytes = data.size(), .charge = charge_for(data.size())});
         copy_bytes(kept->make_room().data(), data.data(), data.size());
         place(std::move(kept), {header.context, header.source, header.tag}, op);
     }

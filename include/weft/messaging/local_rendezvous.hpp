@@ -34,13 +34,19 @@ public:
     static constexpr std::size_t smallest = 2 * unit;
 
     cooperative_copy(send_op& from, receive_op& to, std::size_t bytes) noexcept
-        : range_task(to.home->fate(), bytes), from_(from), to_(to), source_(from.buffer), target_(to.buffer) {}
+        : range_task(to.home->fate(), bytes),
+          from_(from),
+          to_(to),
+          source_(from.buffer),
+          target_(to.buffer) {}
 
     // By the receiver, with access.
-    static void begin(send_op& from, receive_op& to, std::size_t bytes, copy_queue& sender, copy_queue& receiver) {
+    static void begin(send_op& from, receive_op& to, std::size_t bytes, copy_queue& sender,
+                      copy_queue& receiver) {
         const auto copy = std::make_shared<cooperative_copy>(from, to, bytes);
         // Once another thread can finish the copy, the send and its group may be gone at any moment.
-        const std::shared_ptr<crew> senders = from.group != nullptr ? from.group->shared_from_this() : nullptr;
+        const std::shared_ptr<crew> senders =
+            from.group != nullptr ? from.group->shared_from_this() : nullptr;
         auto& home = *static_cast<port*>(to.home);
         const bool sender_is_lower = from.home->world_rank() < home.world_rank();
         receiver.add(copy, sender_is_lower ? end::back : end::front);

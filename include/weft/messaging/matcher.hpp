@@ -53,7 +53,8 @@ public:
     // Takes the receive that a message with this envelope goes to.
     [[gnu::always_inline]] posted* match(const envelope& key) noexcept {
         if constexpr (Wildcards) {
-            if (wild_.receives != 0) [[unlikely]] return match_earliest(key);
+            if (wild_.receives != 0) [[unlikely]]
+                return match_earliest(key);
         }
         return static_cast<posted*>(receives_.pop_front(key));
     }
@@ -71,7 +72,8 @@ public:
     message* find(const envelope& wanted) {
         if (messages_.empty()) return nullptr;
         if constexpr (Wildcards) {
-            if (!indexed(pattern_of(wanted))) [[unlikely]] build_index(pattern_of(wanted));
+            if (!indexed(pattern_of(wanted))) [[unlikely]]
+                build_index(pattern_of(wanted));
         }
         auto* const found = static_cast<typename message::entry*>(messages_.front(wanted));
         return found != nullptr ? found->owner : nullptr;
@@ -85,7 +87,8 @@ public:
     }
 
     void drain(auto take_receive, auto take_message) {
-        if (!receives_.empty()) receives_.drain([&](queue_node& node) { take_receive(static_cast<posted&>(node)); });
+        if (!receives_.empty())
+            receives_.drain([&](queue_node& node) { take_receive(static_cast<posted&>(node)); });
         if (!messages_.empty()) messages_.drain([](queue_node& /*node*/) {});
         while (!arrivals_.empty()) take_message(arrivals_.pop_front());
         wild_ = {};

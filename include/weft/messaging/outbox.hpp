@@ -49,7 +49,8 @@ public:
 
     [[gnu::always_inline]] bool try_send(int rank, packet_header header, byte_view data) {
         peer* const to = board_.cached(rank);
-        if (to == nullptr || data.size() >= to->quick_below || to->credit < charge_for(data.size())) return false;
+        if (to == nullptr || data.size() >= to->quick_below || to->credit < charge_for(data.size()))
+            return false;
         std::byte* const slot = to->out.reserve(data.size());
         if (slot == nullptr) return false;
         copy_bytes(slot, data.data(), data.size());
@@ -69,11 +70,12 @@ public:
     }
 
     // Sends a packet of the protocol's own. These keep their order, and pass messages that wait.
-    void notify(peer& to, packet_header header, byte_view lead = {}, byte_view rest = {}) {
-        header.size = static_cast<std::uint16_t>(lead.size() + rest.size());
+    void notify(peer& to, packet_header header, byte_view lead = {}, const region& data = {},
+                std::size_t offset = 0, std::size_t count = 0) {
+        header.size = static_cast<std::uint16_t>(lead.size() + count);
         const auto fill = [&](std::byte* payload) {
             copy_bytes(payload, lead.data(), lead.size());
-            copy_bytes(payload + lead.size(), rest.data(), rest.size());
+            data.read(offset, {payload + lead.size(), count});
         };
         if (std::byte* const slot = to.notices.empty() ? board_.reserve(to, header.size) : nullptr) {
             fill(slot);
@@ -86,7 +88,8 @@ public:
 
     // A message from this peer takes no room here any more.
     [[gnu::always_inline]] void refund(peer& from, std::size_t charge) {
-        if ((from.owed += charge) >= credit_window / 4) [[unlikely]] return_credit(from);
+        if ((from.owed += charge) >= credit_window / 4) [[unlikely]]
+            return_credit(from);
     }
 
     void carry(peer& to, std::shared_ptr<stream> outgoing) {
@@ -98,7 +101,8 @@ public:
     // The announced send that a peer has cleared.
     send_op& redeem(const peer& from, std::uint64_t ticket) {
         const auto found = announced_.find(ticket);
-        expect(found != announced_.end() && found->second->destination == from.rank, "it clears an unknown message");
+        expect(found != announced_.end() && found->second->destination == from.rank,
+               "it clears an unknown message");
         return *announced_.extract(found).mapped();
     }
 
@@ -228,7 +232,8 @@ private:
 
     // Through the channel where that is a ring or one packet will do, and else as bulk.
     bool send_fragment(peer& to, const std::shared_ptr<stream>& of) {
-        const std::size_t in_packet = (board_.max_payload(to) - sizeof(fragment_label)) / cache_line * cache_line;
+        const std::size_t in_packet =
+            (board_.max_payload(to) - sizeof(fragment_label)) / cache_line * cache_line;
         const bool bulk = to.out.get() == nullptr && of->bytes > in_packet;
         std::byte* const slot = board_.reserve(to, bulk ? 0 : sizeof(fragment_label) + in_packet);
         if (slot == nullptr) return false;

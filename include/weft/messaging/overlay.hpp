@@ -25,19 +25,21 @@ namespace weft::detail {
 class overlay final : public drivable, link::sink {
 public:
     // `name` describes a process to the user.
-    overlay(fate& job, std::unique_ptr<link> network, int rank, int size, std::function<std::string(int)> name)
+    overlay(fate& job, std::unique_ptr<link> network, int rank, int size,
+            std::function<std::string(int)> name)
         : fate_(job), link_(std::move(network)), rank_(rank), size_(size), name_(std::move(name)) {
         for (long distance = 1; distance < size; distance *= 2) {
             neighbours_.insert(static_cast<int>((rank + distance) % size));
             neighbours_.insert(static_cast<int>((rank - distance + size) % size));
-            if (rank % (2 * distance) == 0 && rank + distance < size) children_.push_back(static_cast<int>(rank + distance));
+            if (rank % (2 * distance) == 0 && rank + distance < size)
+                children_.push_back(static_cast<int>(rank + distance));
         }
         awaited_ = neighbours_;
     }
 
     // From any thread: a link to this process has failed. That becomes the verdict unless a better one comes
     // soon, since a process that aborts or closes drops its links too, and its word may come by a detour.
-    void suspect(int process, const std::string& why, clock::duration grace = long_grace) {
+    [[gnu::cold]] void suspect(int process, const std::string& why, clock::duration grace = long_grace) {
         const std::scoped_lock lock(mutex_);
         if (suspicion_ && suspicion_->deadline <= clock::now() + grace) return;
         suspicion_ = {clock::now() + grace, text(name_(process), " died or cannot be reached: ", why)};
@@ -57,13 +59,13 @@ public:
     // A process reports only while it is closing and idle.
     bool wants_report() const noexcept { return !reported_ && reports_ == children_.size(); }
 
-    void report(traffic_count own) {
+    [[gnu::cold]] void report(traffic_count own) {
         own += std::exchange(subtree_, {});
         reports_ = 0;
         reported_ = closing_ = true;
         if (rank_ != 0) return send(rank_ & (rank_ - 1), packet_kind::census, raw(own));
         const bool balanced = static_cast<std::uint32_t>(own.sent - own.received) == 0;
-        std::exchange(last_census_, own) == own && balanced ? say_goodbye() : next_census();
+        std::exchange(last_census_, own) == own&& balanced ? say_goodbye() : next_census();
     }
 
     bool finished() const noexcept { return leaving_ && awaited_.empty() && flushed(); }
@@ -120,10 +122,11 @@ private:
 
     // The first to know tells everyone, since its neighbours may be computing. They repeat it all the same,
     // since it may be gone before a new connection is up.
-    void spread(const cause& verdict) {
+    [[gnu::cold]] void spread(const cause& verdict) {
         const byte_view words = as_bytes(std::string_view(verdict.text).substr(0, longest_verdict));
         for (int process = 0; process < size_; ++process) {
-            if (process == rank_ || gone_.contains(process) || (told_ && !neighbours_.contains(process))) continue;
+            if (process == rank_ || gone_.contains(process) || (told_ && !neighbours_.contains(process)))
+                continue;
             send(process, packet_kind::verdict, words, static_cast<int>(verdict.code));
         }
     }
@@ -133,7 +136,7 @@ private:
         for (const int child : children_) send(child, packet_kind::census, {});
     }
 
-    void say_goodbye() {
+    [[gnu::cold]] void say_goodbye() {
         if (std::exchange(leaving_, true)) return;
         for (const int neighbour : neighbours_) {
             if (!gone_.contains(neighbour)) send(neighbour, packet_kind::goodbye, {});
@@ -146,7 +149,8 @@ private:
         switch (header.kind) {
             case packet_kind::hello: ++greetings_; break;
             case packet_kind::verdict:
-                expect(header.tag >= 1 && header.tag <= static_cast<int>(errc::transport_failed), "it has no known code");
+                expect(header.tag >= 1 && header.tag <= static_cast<int>(errc::transport_failed),
+                       "it has no known code");
                 told_ = told_ || fate_.verdict() == nullptr;
                 gone_.insert(from);
                 fate_.fail({static_cast<errc>(header.tag), std::string(as_text(packet.rest()))});
@@ -166,7 +170,7 @@ private:
 
     void arrived(const link::bulk& /*held*/) override { expect(false, "bulk data came over the overlay"); }
 
-    void lost(int process, const std::string& why) override {
+    [[gnu::cold]] void lost(int process, const std::string& why) override {
         gone_.insert(process);
         awaited_.erase(process);
         suspect(process, why, closing_ ? long_grace : short_grace);

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <weft/detail/list.hpp>
+#include <weft/detail/region.hpp>
 #include <weft/detail/wire.hpp>
+#include <weft/messaging/service.hpp>
 #include <weft/progress/station.hpp>
 #include <weft/progress/task.hpp>
 #include <weft/transport/link.hpp>
@@ -58,9 +60,27 @@ public:
     virtual bool withdraw(send_op&) noexcept = 0;
     virtual bool withdraw(receive_op&) noexcept = 0;
 
+    // For services. A notice is `lead`, then a range of `data`; it is copied, and keeps its order.
+    virtual void notify(int to, const packet_header&, byte_view lead, const region& data, std::size_t offset,
+                        std::size_t count) = 0;
+    virtual std::size_t max_notice(int to) = 0;
+    virtual bool has_sent_all(int to) = 0;  // no packet to it needs this endpoint's progress any more
+    virtual service_desk& services() noexcept = 0;
+    virtual link* network() noexcept = 0;  // null in a job of one process
+
     void enlist(activity& work) noexcept {
         if (!list<activity>::linked(work)) activities_.push_back(work);
     }
+
+    // From any thread, at any time: mail that is opened even after the set has closed, if need be right here.
+    void bequeath(mail& item) noexcept {
+        std::unique_lock lock(bequests_);
+        if (!closed_for_good_) return post(item);
+        lock.unlock();
+        item.open();
+    }
+
+    bool closed_for_good() const noexcept { return closed_for_good_; }
 
     // Offers a task of an operation at this endpoint to the lent threads.
     void offer_to_lenders(const std::shared_ptr<task>& work) {
@@ -68,10 +88,21 @@ public:
     }
 
 protected:
+    // Once nothing is pending.
+    void close_for_good() noexcept {
+        {
+            const std::scoped_lock lock(bequests_);
+            closed_for_good_ = true;
+        }
+        open_mail();
+    }
+
     list<activity> activities_;
 
 private:
     commons& commons_;
+    std::mutex bequests_;
+    std::atomic<bool> closed_for_good_{false};
 };
 
 }  // namespace weft::detail

@@ -26,7 +26,9 @@ class queue_table {
 public:
     bool empty() const noexcept { return queues_ == 0; }
 
-    [[gnu::always_inline]] queue_node* front(const envelope& key) noexcept { return empty() ? nullptr : *find(key); }
+    [[gnu::always_inline]] queue_node* front(const envelope& key) noexcept {
+        return empty() ? nullptr : *find(key);
+    }
 
     [[gnu::always_inline]] void push_back(queue_node& node) {
         queue_node** const link = empty() ? &first_ : find(node.key);
@@ -36,7 +38,8 @@ public:
             head->previous = head->previous->next = &node;
             return;
         }
-        if (link != &first_ && queues_ >= most_queues_) [[unlikely]] return grow_and_push(node);
+        if (link != &first_ && queues_ >= most_queues_) [[unlikely]]
+            return grow_and_push(node);
         node.chain = nullptr;
         *link = node.previous = node.next = &node;
         ++queues_;
@@ -74,7 +77,8 @@ private:
     queue_node*& bucket(const envelope& key) noexcept {
         const auto word = [](int value) { return std::uint64_t{static_cast<std::uint32_t>(value)}; };
         return buckets_[(key.context * 0xd6e8'feb8'6659'fd93 + word(key.source) * 0xa076'1d64'78bd'642f +
-                         word(key.tag) * 0x9e37'79b9'7f4a'7c15) >> shift_];
+                         word(key.tag) * 0x9e37'79b9'7f4a'7c15) >>
+                        shift_];
     }
 
     // The link that points to the key's queue, or the null link at the end of its bucket.

@@ -29,11 +29,13 @@ public:
         const clearance reply{offer.ticket, index << index_shift | ++tickets_, bytes};
         if (bytes > 0) {
             const std::scoped_lock lock(mutex_);
-            inbound_.emplace(reply.receiver_ticket, std::make_shared<stream>(op, bytes, reply.receiver_ticket));
+            inbound_.emplace(reply.receiver_ticket,
+                             std::make_shared<stream>(op, bytes, reply.receiver_ticket));
         }
-        std::vector<int> lanes;
-        for (const station* lane : lanes_of(op, bytes)) lanes.push_back(lane->world_rank());
-        out_.notify(from, {.kind = packet_kind::clear}, raw(reply), std::as_bytes(std::span(lanes)));
+        wire_writer packet;
+        packet.value(reply);
+        for (const station* lane : lanes_of(op, bytes)) packet.value(lane->world_rank());
+        out_.notify(from, {.kind = packet_kind::clear}, packet.view());
         if (bytes == 0) op.settle();
     }
 
@@ -118,7 +120,8 @@ private:
 
     int remote_rank(int rank) const {
         const neighbourhood& process = own_.shared().process;
-        expect(rank >= 0 && rank < process.world_size && process.find(rank) == nullptr, "it names an unknown lane");
+        expect(rank >= 0 && rank < process.world_size && process.find(rank) == nullptr,
+               "it names an unknown lane");
         return rank;
     }
 
@@ -130,7 +133,8 @@ private:
         const std::scoped_lock lock(owner.mutex_);
         const auto found = owner.inbound_.find(label.ticket);
         expect(found != owner.inbound_.end(), "a fragment is of an unknown message");
-        return found->second->admit(label.offset, size) ? owner.inbound_.extract(found).mapped() : found->second;
+        return found->second->admit(label.offset, size) ? owner.inbound_.extract(found).mapped()
+                                                        : found->second;
     }
 
     port& own_;

@@ -56,7 +56,8 @@ class shipment final : public completion, public list_hook<shipment>, public rec
 public:
     // Null if `carrier` is a lane and the job has halted. The owner shuts its own link before it fails an
     // operation, but has to wait for its lanes to shut theirs; so only they need access.
-    static shipment* begin(list<shipment>& open, station& carrier, std::shared_ptr<stream> of, std::size_t size) {
+    static shipment* begin(list<shipment>& open, station& carrier, std::shared_ptr<stream> of,
+                           std::size_t size) {
         auto made = std::make_unique<shipment>(std::move(of), size);
         if (&made->stream_->owner != &carrier && !made->access_.emplace(carrier.fate())) return nullptr;
         open.push_back(*made);

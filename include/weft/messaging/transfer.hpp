@@ -17,7 +17,8 @@ namespace weft::detail {
 // While pending it is on a list of its endpoint, or in the matcher. It ends on its endpoint's side:
 // another thread posts it as mail, and the link completes it.
 struct transfer : operation, list_hook<transfer>, mail, completion {
-    transfer(port& at, const char* called, region memory) noexcept : operation(&at), name(called), buffer(memory) {}
+    transfer(port& at, const char* called, region memory) noexcept
+        : operation(&at), name(called), buffer(memory) {}
 
     void settle() noexcept {
         list<transfer>::remove(*this);
@@ -40,7 +41,8 @@ struct transfer : operation, list_hook<transfer>, mail, completion {
 
 struct send_op : transfer {
     // `to` is a rank of the communicator, and `world` the same in the world.
-    send_op(port& at, const char* called, region memory, const packet_header& label, int to, int world) noexcept
+    send_op(port& at, const char* called, region memory, const packet_header& label, int to,
+            int world) noexcept
         : transfer(at, called, memory), header(label), rank(to), destination(world) {
         result = {label.source, label.tag, memory.size};
     }
@@ -81,7 +83,8 @@ struct receive_op : transfer, posted {
     }
 
     // Takes the message with this envelope, and says how many of its bytes go into the buffer.
-    [[gnu::always_inline]] std::size_t admit(const envelope& from, std::size_t bytes, std::uint8_t digest) noexcept {
+    [[gnu::always_inline]] std::size_t admit(const envelope& from, std::size_t bytes,
+                                             std::uint8_t digest) noexcept {
         result = {from.source, from.tag, bytes};
         check = digest;
         return bytes == buffer.size && target.resize == nullptr ? bytes : admit_other(bytes);
@@ -104,8 +107,9 @@ private:
             }
         }
         if (bytes > buffer.size && target.resize == nullptr) {
-            spoil(describe(errc::truncated,
-                           text("a message of ", bytes, " bytes is truncated by a buffer of ", buffer.size, " bytes")));
+            spoil(describe(
+                errc::truncated,
+                text("a message of ", bytes, " bytes is truncated by a buffer of ", buffer.size, " bytes")));
         } else if (!whole || (accepts.exact && bytes != buffer.size)) {
             spoil(describe(errc::mismatch, text("a message of ", bytes, " bytes does not fill elements of ",
                                                 accepts.element, " bytes")));

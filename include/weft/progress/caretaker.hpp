@@ -63,7 +63,8 @@ public:
     }
 
     void dismiss(const roster& removed) {
-        edit([&](auto& all) { std::erase_if(all, [&](const auto& each) { return each.get() == &removed; }); });
+        edit(
+            [&](auto& all) { std::erase_if(all, [&](const auto& each) { return each.get() == &removed; }); });
     }
 
     // Keeps them alive, too.

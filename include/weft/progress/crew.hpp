@@ -193,7 +193,9 @@ private:
     task_board board_;
 };
 
-inline crew::gate gate_of(const crew* group) noexcept { return group != nullptr ? group->state() : crew::gate::open; }
+inline crew::gate gate_of(const crew* group) noexcept {
+    return group != nullptr ? group->state() : crew::gate::open;
+}
 
 // Lets the members of an operation's group, if it has one, share a task.
 inline void offer(crew* group, const std::shared_ptr<task>& work) {

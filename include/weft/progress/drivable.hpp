@@ -78,7 +78,8 @@ protected:
     virtual bool arm(sleep_plan&) noexcept = 0;
 
     bool open_mail() noexcept {
-        if (mailbox_.empty()) [[likely]] return false;
+        if (mailbox_.empty()) [[likely]]
+            return false;
         mailbox_.open_all();
         return true;
     }

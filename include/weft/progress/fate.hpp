@@ -23,7 +23,7 @@ struct cause {
 };
 
 // An exception that is no weft::error counts as an abort.
-inline cause cause_of(const std::exception_ptr& thrown) {
+[[gnu::cold]] inline cause cause_of(const std::exception_ptr& thrown) {
     try {
         std::rethrow_exception(thrown);
     } catch (const error& failure) {
@@ -70,7 +70,7 @@ public:
     std::function<void()> on_verdict;
 
     // The first verdict stands.
-    void fail(cause why) noexcept {
+    [[gnu::cold]] void fail(cause why) noexcept {
         {
             const std::scoped_lock lock(mutex_);
             if (decided_) return;
@@ -83,7 +83,7 @@ public:
     }
 
     // Halts now. Unless fail() comes in time with something better, `why` becomes the verdict.
-    void halt(cause why) noexcept {
+    [[gnu::cold]] void halt(cause why) noexcept {
         {
             const std::scoped_lock lock(mutex_);
             if (halted_) return;
@@ -107,7 +107,8 @@ public:
     }
 
     void check(call_site site) {
-        if (halted()) [[unlikely]] refuse(site);
+        if (halted()) [[unlikely]]
+            refuse(site);
     }
 
     // Runs a step that has nobody to throw to. The job cannot go on if it does.

@@ -36,7 +36,8 @@ public:
     void finish() noexcept {
         completion* const told = watcher;
         done_.store(true, std::memory_order_release);
-        if (told != nullptr) [[unlikely]] told->complete();
+        if (told != nullptr) [[unlikely]]
+            told->complete();
     }
 
     // Decides that it fails, once it finishes. The first failure stands.
@@ -51,7 +52,8 @@ public:
     }
 
     status outcome() const {
-        if (failure) [[unlikely]] std::rethrow_exception(failure);
+        if (failure) [[unlikely]]
+            std::rethrow_exception(failure);
         return result;
     }
 

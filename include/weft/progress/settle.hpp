@@ -63,24 +63,31 @@ inline void break_off(operation& op, station& at) noexcept {
     const thread_state* me = &thread_state::get();
     at.drive(me);
     if (op.done()) return;
-    at.fate().halt({errc::aborted, text("world rank ", at.world_rank(), " threw while an operation was pending")});
+    at.fate().halt(
+        {errc::aborted, text("world rank ", at.world_rank(), " threw while an operation was pending")});
     while (!op.done()) {
         if (!at.drive(me) && !op.assist()) std::this_thread::yield();
     }
 }
 
+// By an agent: withdraws an operation or sees it through. One that no job waits for may be left while
+// unwinding.
+inline void wind_down(operation& op) noexcept {
+    if (op.done() || (cancel(op), op.done())) return;
+    if (std::uncaught_exceptions() == 0) return void(wait_unchecked(op));
+    if (station* const at = op.dependency()) break_off(op, *at);
+}
+
 // Destroys a pending operation, once nothing refers to it.
 [[gnu::cold, gnu::noinline]] inline void abandon(operation* owned) noexcept {
     const std::shared_ptr<operation> op(owned);
-    const bool own = op->home == nullptr || op->home->admits(thread_state::current());
-    own ? void(cancel(*op)) : op->home->post(*new withdrawal(op));  // NOLINT(bugprone-unhandled-exception-at-new)
-    if (op->done()) return;
-    if (std::uncaught_exceptions() > 0) {
-        if (station* const at = op->dependency()) break_off(*op, *at);
-    } else if (own) {
-        wait_unchecked(*op);
-    } else {
-        wait({.reached = [&] { return op->done(); }, .watch = [](sleep_plan& plan) { plan.limit(nap); }});
+    if (op->home == nullptr || op->home->admits(thread_state::current())) return wind_down(*op);
+    op->home->post(*new withdrawal(op));  // NOLINT(bugprone-unhandled-exception-at-new)
+    const auto limit = std::uncaught_exceptions() > 0 ? clock::now() + 100ms : clock::time_point::max();
+    if (!wait({.reached = [&] { return op->done(); },
+               .watch = [](sleep_plan& plan) { plan.limit(nap); },
+               .deadline = limit})) {
+        break_off(*op, *op->home);
     }
 }
 

@@ -33,9 +33,12 @@ using namespace std::chrono_literals;
 // The longest sleep of a thread that may miss its wake-up, or waits for what nothing can signal.
 inline constexpr clock::duration nap = 1ms;
 
+inline timespec to_timespec(clock::duration length) noexcept { return {length / 1s, length % 1s / 1ns}; }
+
 // Lets other threads fence this process's. Cheapest while the process has one thread.
 inline bool accept_fences() noexcept {
-    static const bool accepted = ::syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED, 0, 0) == 0;
+    static const bool accepted =
+        ::syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED, 0, 0) == 0;
     return accepted;
 }
 
@@ -82,11 +85,12 @@ public:
 private:
     enum : std::uint32_t { awake, drowsy, on_futex, on_descriptor };
 
-    bool change(std::uint32_t from, std::uint32_t to) noexcept { return state_.compare_exchange_strong(from, to); }
+    bool change(std::uint32_t from, std::uint32_t to) noexcept {
+        return state_.compare_exchange_strong(from, to);
+    }
 
     bool block_on(std::vector<pollfd>* descriptors, clock::duration limit) {
-        const auto seconds = std::chrono::duration_cast<std::chrono::seconds>(limit);
-        const timespec timeout{seconds.count(), std::chrono::nanoseconds(limit - seconds).count()};
+        const timespec timeout = to_timespec(limit);
         if (descriptors == nullptr) {
             if (!change(drowsy, on_futex)) return true;
             ::syscall(SYS_futex, &state_, FUTEX_WAIT_PRIVATE, on_futex, &timeout, nullptr, 0);
@@ -126,7 +130,8 @@ public:
     void ring() noexcept {
         // Only the compiler is fenced here; the processor's half is the sleeper's fence_everyone().
         std::atomic_signal_fence(std::memory_order_seq_cst);
-        if (wanted_.load(std::memory_order_relaxed)) [[unlikely]] wake_all();
+        if (wanted_.load(std::memory_order_relaxed)) [[unlikely]]
+            wake_all();
     }
 
     void ring_one() noexcept {
@@ -167,7 +172,9 @@ public:
     }
 
     // After a first nap: closes the race with the wakers, and says how much longer it is safe to sleep.
-    clock::duration settle() noexcept { return fence_everyone() ? limit_ - nap : std::min(limit_ - nap, 5 * nap); }
+    clock::duration settle() noexcept {
+        return fence_everyone() ? limit_ - nap : std::min(limit_ - nap, 5 * nap);
+    }
 
 private:
     sleeper& who_;

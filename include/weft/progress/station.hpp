@@ -29,12 +29,28 @@ public:
         }
         basic_entry(basic_entry&&) = delete;
         ~basic_entry() {
-            if (entered_ != nullptr) [[unlikely]] entered_->leave(Rings);
+            if (entered_ != nullptr) [[unlikely]]
+                entered_->leave(Rings);
         }
 
     private:
         station* entered_ = nullptr;
     };
+
+    // While the holder runs a handler of this endpoint.
+    class handling {
+    public:
+        handling(station& at, thread_state& me) noexcept : at_(at), me_(me) {
+            at.in_handler_ = me.in_handler = true;
+        }
+        handling(handling&&) = delete;
+        ~handling() { at_.in_handler_ = me_.in_handler = false; }
+
+    private:
+        station& at_;
+        thread_state& me_;
+    };
+
     using entry = basic_entry<true>;
     using glance = basic_entry<false>;
 
@@ -52,12 +68,13 @@ public:
     }
 
     void require_agent(const char* operation) const {
-        if (admits(thread_state::current())) [[likely]] return;
+        if (admits(thread_state::current())) [[likely]]
+            return;
         refuse(site(operation), errc::not_attached,
                closed_ ? "its endpoint set is closed" : "the calling thread is no agent of this endpoint");
     }
 
-    void attach(attachment& agent) {
+    [[gnu::cold]] void attach(attachment& agent) {
         const std::scoped_lock lock(mutex_);
         if (closed_) refuse(site("attach"), errc::not_attached, "its endpoint set is closed");
         if (level_ == thread_level::funneled && has_agent_besides(agent.thread)) {
@@ -68,7 +85,7 @@ public:
         if (level_ == thread_level::funneled) keep(agent.thread);
     }
 
-    void detach(attachment& agent) noexcept {
+    [[gnu::cold]] void detach(attachment& agent) noexcept {
         const std::scoped_lock lock(mutex_);
         if (std::erase(agents_, &agent) == 0) return;
         agent.ended = true;
@@ -76,7 +93,7 @@ public:
         if (std::ranges::none_of(agents_, same_thread)) give_up(agent.thread);
     }
 
-    void set_level(thread_level level) {
+    [[gnu::cold]] void set_level(thread_level level) {
         const call_site call = site("set_thread_level");
         const thread_state& me = thread_state::get();
         if (me.in_handler) refuse(call, errc::invalid_argument, "a handler must not change a level");
@@ -93,12 +110,12 @@ public:
     void begin_loan() noexcept {
         ++loans_;
         const thread_state* me = thread_state::current();
-        if (held_by(me) && !me->in_handler) release();
+        if (held_by(me) && !in_handler_) release();
     }
     void end_loan() noexcept { --loans_; }
 
     // Detaches the agents, none of which is inside a call, and admits no new one.
-    void close_doors() noexcept {
+    [[gnu::cold]] void close_doors() noexcept {
         const std::scoped_lock lock(mutex_);
         closed_ = true;
         for (attachment* agent : std::exchange(agents_, {})) {
@@ -145,14 +162,14 @@ private:
     roster::entry& listing_;
     std::mutex mutex_;
     std::vector<attachment*> agents_;
-
-protected:
     bool in_handler_ = false;  // the holder is running one of this endpoint's handlers
 };
 
 // Why a job that this thread takes part in is over, or null. What it waits for may then never happen.
 inline const cause* failure_around(const thread_state& me) noexcept {
-    const auto job_of = [](const attachment& entry) -> fate& { return static_cast<station&>(*entry.endpoint).fate(); };
+    const auto job_of = [](const attachment& entry) -> fate& {
+        return static_cast<station&>(*entry.endpoint).fate();
+    };
     const attachment* const failed = me.find([&](const attachment& entry) { return job_of(entry).halted(); });
     return failed != nullptr ? job_of(*failed).reason() : nullptr;
 }

@@ -35,7 +35,8 @@ public:
             const std::size_t own = from == end::front ? front : back;
             const std::size_t fair = own < units / 2 ? units / 2 - own : 0;
             const std::size_t left = units - front - back;
-            const std::size_t count = std::clamp<std::size_t>(std::min(std::max(fair, left / 2), left), 1, most);
+            const std::size_t count =
+                std::clamp<std::size_t>(std::min(std::max(fair, left / 2), left), 1, most);
             if (claimed_.compare_exchange_weak(seen, seen + (from == end::front ? count : count << 32))) {
                 return {from == end::front ? front : units - back - count, count};
             }

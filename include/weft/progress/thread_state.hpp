@@ -8,7 +8,6 @@
 #include <pthread.h>
 
 #include <atomic>
-#include <functional>
 #include <memory>
 #include <vector>
 
@@ -37,18 +36,22 @@ public:
         attachments_.push_back(std::move(entry));
         if (attachments_.size() == 1) crowding::add_threads(1);
         prune();
+        if (on_change != nullptr) on_change(nullptr);
     }
 
     void prune() noexcept {
-        const auto removed = std::erase_if(attachments_, [](const auto& entry) { return entry->ended.load(); });
+        const auto removed =
+            std::erase_if(attachments_, [](const auto& entry) { return entry->ended.load(); });
         if (removed != 0 && attachments_.empty()) crowding::add_threads(-1);
         single_ = attachments_.size() == 1;
     }
 
-    // Calls `before_detach` if this is the thread's last attachment to its endpoint.
+    // Calls `on_change` if this is the thread's last attachment to its endpoint.
     void announce_detach(const attachment& leaving) {
-        const auto another = [&](const attachment& each) { return &each != &leaving && each.endpoint == leaving.endpoint; };
-        if (before_detach && find(another) == nullptr) before_detach(*leaving.endpoint);
+        const auto another = [&](const attachment& each) {
+            return &each != &leaving && each.endpoint == leaving.endpoint;
+        };
+        if (on_change != nullptr && find(another) == nullptr) on_change(leaving.endpoint.get());
     }
 
     // The newest attachment that `wanted` accepts, or null.
@@ -70,10 +73,13 @@ public:
         }
     }
 
+    const std::vector<std::shared_ptr<attachment>>& attachments() const noexcept { return attachments_; }
     bool has_one_endpoint() const noexcept { return single_; }
 
     detail::sleeper sleeper;
-    std::function<void(drivable&)> before_detach;  // lets the thread's executor settle its operations
+    // Tells the thread's executor of a new attachment, with null, and of an endpoint that it is about to
+    // leave.
+    void (*on_change)(drivable* leaving) = nullptr;
     bool in_handler = false;  // inside an active-message handler, where nothing may wait
     int rounds_to_visit = 1;  // until this thread next looks after the unattended endpoints
     int eager_visits = 0;     // it does so in each of this many rounds, having just found work there
@@ -84,7 +90,8 @@ private:
     [[gnu::noinline]] static thread_state& create() {
         static const pthread_key_t key = [] {
             pthread_key_t made{};
-            if (::pthread_key_create(&made, &retire) != 0) raise(errc::limit_exceeded, "no pthread key is left");
+            if (::pthread_key_create(&made, &retire) != 0)
+                raise(errc::limit_exceeded, "no pthread key is left");
             return made;
         }();
         auto state = std::make_shared<thread_state>();

@@ -48,8 +48,8 @@ inline bool progress_once(thread_state& me, function_ref<bool()> assist = {}) {
 
 struct goal {
     function_ref<bool()> reached;
-    function_ref<bool()> assist{};             // further work for each round; true if it advanced
-    function_ref<void(sleep_plan&)> watch{};   // further wake-ups
+    function_ref<bool()> assist{};            // further work for each round; true if it advanced
+    function_ref<void(sleep_plan&)> watch{};  // further wake-ups
     clock::time_point deadline = clock::time_point::max();
 };
 
@@ -144,11 +144,13 @@ private:
 // Whether a thread may spin on one endpoint alone. A thread whose waits all end within the spin still
 // owes the rest of the process a round now and then, and makes it here.
 [[gnu::always_inline]] inline bool may_spin(thread_state& me, const drivable& endpoint) noexcept {
-    if (--me.rounds_to_visit <= 0) [[unlikely]] look_around(me);
+    if (--me.rounds_to_visit <= 0) [[unlikely]]
+        look_around(me);
     return me.has_one_endpoint() && endpoint.held_by(&me) && !crowding::crowded();
 }
 
-// Watches one word of memory for some 0.5 µs, doing nothing else: a pause or a round would add a third to a hop.
+// Watches one word of memory for some 0.5 µs, doing nothing else: a pause or a round would add a third to a
+// hop.
 [[gnu::always_inline]] inline bool glimpse(const drivable& endpoint, auto reached) {
     if (!may_spin(*thread_state::current(), endpoint)) return false;
     for (int looks = 0; looks < glimpse_looks; ++looks) {

@@ -50,13 +50,15 @@ public:
 
     template <class T, class Op>
     [[gnu::always_inline]] void run(arguments<T, Op> given, member who) const {
-        if (who) [[unlikely]] return void(join(std::move(given), who, true).wait());
+        if (who) [[unlikely]]
+            return void(join(std::move(given), who, true).wait());
         comm_.require_alive(name);
         comm_.require_waiting_allowed(name);
-        comm_.observe(seen({given.in, given.out}), [&]() __attribute__((always_inline)) {
-            if (!try_on_cards(given)) run_queued(std::move(given));
-            return status{};
-        });
+        comm_.observe(
+            seen({given.in, given.out}), [&]() __attribute__((always_inline)) {
+                if (!try_on_cards(given)) run_queued(std::move(given));
+                return status{};
+            });
     }
 
     template <class T, class Op>
@@ -77,9 +79,11 @@ private:
     }
 
     template <class T, class Op>
-    [[gnu::always_inline]] call check(const arguments<T, Op>& given, std::vector<std::size_t>& offsets) const {
+    [[gnu::always_inline]] call check(const arguments<T, Op>& given,
+                                      std::vector<std::size_t>& offsets) const {
         call what{{given.in, given.out, sizeof(T), given.root}};
-        Collective::check(what, {comm_.site(name), comm_.rank, comm_.size, what, given.in_counts, given.out_counts, offsets});
+        Collective::check(what, {comm_.site(name), comm_.rank, comm_.size, what, given.in_counts,
+                                 given.out_counts, offsets});
         return what;
     }
 
@@ -104,19 +108,30 @@ private:
 
     template <class T, class Op>
     [[gnu::noinline]] request join(arguments<T, Op> given, member who, bool blocks) const {
-        const bool ignores_in = Collective::kind == collective::scatter || Collective::kind == collective::scatterv;
-        const bool ignores_out = Collective::kind == collective::reduce || Collective::kind == collective::gather ||
+        const bool ignores_in =
+            Collective::kind == collective::scatter || Collective::kind == collective::scatterv;
+        const bool ignores_out = Collective::kind == collective::reduce ||
+                                 Collective::kind == collective::gather ||
                                  Collective::kind == collective::gatherv;
         if (ignores_in && given.root != comm_.rank) given.in = {}, given.in_counts = {};
         if (ignores_out && given.root != comm_.rank) given.out = {}, given.out_counts = {};
-        const joint_call call{name, nullptr, given.in.data(), given.out.data(), given.in.size(), given.out.size(), given.root, is_reproducible<Op>,
+        const joint_call call{name,
+                              nullptr,
+                              given.in.data(),
+                              given.out.data(),
+                              given.in.size(),
+                              given.out.size(),
+                              given.root,
+                              is_reproducible<Op>,
                               digest(given.in_counts, digest(given.out_counts, sizeof(T)))};
-        return request(comm_.join(who, blocks, seen({given.in, given.out}), call, [&] { return make(given); },
-                          [this](collective_op& made) { enqueue(made); }));
+        return request(comm_.join(
+            who, blocks, seen({given.in, given.out}), call, [&] { return make(given); },
+            [this](collective_op& made) { enqueue(made); }));
     }
 
     template <class T, class Op>
-    [[gnu::always_inline]] call check_blocking(arguments<T, Op>& given, std::vector<std::size_t>& offsets) const {
+    [[gnu::always_inline]] call check_blocking(arguments<T, Op>& given,
+                                               std::vector<std::size_t>& offsets) const {
         call what = check(given, offsets);
         if constexpr (!std::is_same_v<Op, no_op>) what.op = reducer::of<T>(given.op);
         return what;
@@ -146,20 +161,24 @@ private:
 
 // Collective. Makes a communicator of the ranks that give the same color, ordered by key and then by rank.
 template <profile Profile>
-std::optional<comm_core<Profile>> split(const comm_core<Profile>& parent, const char* name, std::optional<int> color, int key) {
+std::optional<comm_core<Profile>> split(const comm_core<Profile>& parent, const char* name,
+                                        std::optional<int> color, int key) {
     struct wish {
         std::uint64_t serial;
         std::int64_t color;  // wider than an int, to have a value for "none"
         std::int64_t key;
     };
     parent.require_alive(name);
-    const wish own{parent.enter(name, [&] { return parent.state->collectives.next_serial++; }), color.has_value() ? *color : INT64_MAX, key};
+    const wish own{parent.enter(name, [&] { return parent.state->collectives.next_serial++; }),
+                   color.has_value() ? *color : INT64_MAX, key};
     std::vector<wish> wishes(static_cast<std::size_t>(parent.size));
     collective_calls<allgather, Profile>(parent).run(arguments_of(own, wishes), {});
     if (!color) return std::nullopt;
 
     const auto wish_of = [&](int rank) -> const wish& { return wishes[static_cast<std::size_t>(rank)]; };
-    const auto precedes = [&](int a, int b) { return std::tuple(wish_of(a).key, a) < std::tuple(wish_of(b).key, b); };
+    const auto precedes = [&](int a, int b) {
+        return std::tuple(wish_of(a).key, a) < std::tuple(wish_of(b).key, b);
+    };
     std::vector<int> members;
     for (int rank = 0; rank < parent.size; ++rank) {
         if (wish_of(rank).color == own.color) members.push_back(rank);
@@ -180,11 +199,12 @@ comm_core<Profile> duplicate(const comm_core<Profile>& parent, const char* name)
     parent.require_alive(name);
     std::uint64_t serial = parent.enter(name, [&] { return parent.state->collectives.next_serial++; });
     collective_calls<broadcast, Profile>(parent).run(arguments<std::uint64_t>{.out = bytes_of(serial)}, {});
-    return make_comm(parent.owner(), *parent.state, make_context(parent.world_rank(0), serial), parent.rank, [&] {
-        std::vector<int> members(static_cast<std::size_t>(parent.size));
-        for (int rank = 0; int& each : members) each = parent.world_rank(rank++);
-        return members;
-    });
+    return make_comm(parent.owner(), *parent.state, make_context(parent.world_rank(0), serial), parent.rank,
+                     [&] {
+                         std::vector<int> members(static_cast<std::size_t>(parent.size));
+                         for (int rank = 0; int& each : members) each = parent.world_rank(rank++);
+                         return members;
+                     });
 }
 
 }  // namespace weft::detail

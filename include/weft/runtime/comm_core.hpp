@@ -17,8 +17,13 @@ class comm_core {
 public:
     using communicator = detail::communicator<Profile::tuned_collectives>;
 
-    comm_core(process<Profile>& owner, endpoint_state<Profile>& at, std::shared_ptr<comm_shape> shape, int own)
-        : state(&at), context(shape->context), rank(own), size(shape->size), first_(shape->first),
+    comm_core(process<Profile>& owner, endpoint_state<Profile>& at, std::shared_ptr<comm_shape> shape,
+              int own)
+        : state(&at),
+          context(shape->context),
+          rank(own),
+          size(shape->size),
+          first_(shape->first),
           listed_(shape->listed.empty() ? nullptr : shape->listed.data()),
           shared_(std::make_shared<shared>(owner, at, std::move(shape), own)) {}
 
@@ -46,13 +51,16 @@ public:
     int world_rank(int other) const noexcept { return listed_ == nullptr ? first_ + other : listed_[other]; }
 
     void require_rank(const char* name, int other) const {
-        if (has(other)) [[likely]] return;
+        if (has(other)) [[likely]]
+            return;
         require_alive(name);
-        refuse(site(name), errc::invalid_argument, "rank ", other, " is not among the ", size, " ranks of the communicator");
+        refuse(site(name), errc::invalid_argument, "rank ", other, " is not among the ", size,
+               " ranks of the communicator");
     }
 
     void require_alive(const char* name) const {
-        if (size == 0) [[unlikely]] refuse(site(name), errc::invalid_argument, "this comm was moved from");
+        if (size == 0) [[unlikely]]
+            refuse(site(name), errc::invalid_argument, "this comm was moved from");
     }
 
     void require_waiting_allowed(const char* name) const {
@@ -91,20 +99,31 @@ public:
         return step();
     }
 
-    // Starts a nonblocking operation with `start(op)`.
-    template <class Op>
-    [[gnu::always_inline]] std::unique_ptr<operation> launch(std::unique_ptr<Op> op, const sighting& seen, auto start) const {
-        return enter(seen.name, [&]() __attribute__((always_inline)) {
-            Op& started = *op;
-            std::unique_ptr<operation> handle = observed(std::move(op), seen);
-            start(started);
-            return handle;
+    // Waits for something that only the holder may look at, and that lends no buffer to anyone.
+    void await_held(const char* name, auto reached) const {
+        await(engine(), [&] {
+            const station::glance entered(engine(), name);
+            engine().fate().check(site(name));
+            return reached();
         });
     }
 
+    // Starts a nonblocking operation with `start(op)`.
+    template <class Op>
+    [[gnu::always_inline]] std::unique_ptr<operation> launch(std::unique_ptr<Op> op, const sighting& seen,
+                                                             auto start) const {
+        return enter(
+            seen.name, [&]() __attribute__((always_inline)) {
+                Op& started = *op;
+                std::unique_ptr<operation> handle = observed(std::move(op), seen);
+                start(started);
+                return handle;
+            });
+    }
+
     // A member's call. `make()` checks its arguments and makes the operation, which only member 0 starts.
-    std::unique_ptr<operation> join(agent_group::member who, bool blocks, const sighting& seen, joint_call call, auto make,
-                                   auto start) const {
+    std::unique_ptr<operation> join(agent_group::member who, bool blocks, const sighting& seen,
+                                    joint_call call, auto make, auto start) const {
         require_alive(seen.name);
         const std::shared_ptr<crew> group = who.next_crew(owner().share(static_cast<station&>(engine())));
         try {
@@ -147,9 +166,11 @@ private:
         return step();
     }
 
-    std::unique_ptr<operation> observed(std::unique_ptr<operation> op, [[maybe_unused]] const sighting& seen) const {
+    std::unique_ptr<operation> observed(std::unique_ptr<operation> op,
+                                        [[maybe_unused]] const sighting& seen) const {
         if constexpr (is_observed<Profile>) {
-            return std::make_unique<observed_op<Profile>>(std::move(op), observation<Profile>(*state, shape(), seen));
+            return std::make_unique<observed_op<Profile>>(std::move(op),
+                                                          observation<Profile>(*state, shape(), seen));
         }
         return op;
     }
@@ -157,7 +178,8 @@ private:
     // Another endpoint of this set that the calling thread drives, if there is one.
     station* own_lane() const noexcept {
         const attachment* const found = thread_state::get().find([&](const attachment& each) {
-            return each.endpoint.get() != &engine() && &static_cast<station&>(*each.endpoint).fate() == &engine().fate();
+            return each.endpoint.get() != &engine() &&
+                   &static_cast<station&>(*each.endpoint).fate() == &engine().fate();
         });
         return found != nullptr ? static_cast<station*>(found->endpoint.get()) : nullptr;
     }
@@ -167,12 +189,14 @@ private:
     std::shared_ptr<shared> shared_;
 };
 
-// One rank's side of a new communicator. Only the first rank of a process asks for `members`, its world ranks.
+// One rank's side of a new communicator. Only the first rank of a process asks for `members`, its world
+// ranks.
 template <profile Profile>
-comm_core<Profile> make_comm(process<Profile>& owner, endpoint_state<Profile>& at, std::uint64_t context, int rank,
-                             std::invocable auto members) {
+comm_core<Profile> make_comm(process<Profile>& owner, endpoint_state<Profile>& at, std::uint64_t context,
+                             int rank, std::invocable auto members) {
     const auto make = [&] {
-        return std::make_shared<comm_shape>(context, members(), owner.job, owner.shared.process, Profile::tuned_collectives);
+        return std::make_shared<comm_shape>(context, members(), owner.job, owner.shared.process,
+                                            Profile::tuned_collectives);
     };
     return {owner, at, owner.shapes.share(context, make), rank};
 }

@@ -25,10 +25,12 @@ inline constexpr int max_endpoints = 1 << 14;  // in one set
 inline constexpr int max_world_size = 1 << world_rank_bits;
 
 using profile_switches = std::array<bool, 6>;
-inline constexpr std::array switch_names{"network", "wildcards", "tags", "shared_endpoints", "one_sided", "tuned_collectives"};
+inline constexpr std::array switch_names{"network",          "wildcards", "tags",
+                                         "shared_endpoints", "one_sided", "tuned_collectives"};
 
 template <profile P>
-inline constexpr profile_switches switches_of{P::network, P::wildcards, P::tags, P::shared_endpoints, P::one_sided, P::tuned_collectives};
+inline constexpr profile_switches switches_of{P::network,          P::wildcards, P::tags,
+                                              P::shared_endpoints, P::one_sided, P::tuned_collectives};
 
 struct introduction {
     profile_switches switches{};
@@ -39,28 +41,32 @@ struct introduction {
     std::vector<byte_vector> addresses{};  // the overlay's, then each endpoint's
 
     // Its first word is a byte-order mark too.
-    byte_vector encode() const {
+    [[gnu::cold]] byte_vector encode() const {
         wire_writer out;
         out.value(magic).value(wire_version);
         for (const bool each : switches) out.value(static_cast<std::uint8_t>(each));
-        out.value(failure ? static_cast<int>(failure->code) : 0).sized(as_bytes(failure ? failure->text : ""));
+        out.value(failure ? static_cast<int>(failure->code) : 0)
+            .sized(as_bytes(failure ? failure->text : ""));
         out.value(count).sized(as_bytes(host)).value(cpus);
         for (const byte_vector& address : addresses) out.sized(address);
         return {out.view().begin(), out.view().end()};
     }
 
-    static introduction decode(byte_view bytes, int process) {
+    [[gnu::cold]] static introduction decode(byte_view bytes, int process) {
         wire_reader in(bytes);
         if (bytes.size() < 8 || in.value<std::uint32_t>() != magic) {
-            raise(errc::bootstrap_failed, "process ", process, " does not run weft, or has another byte order");
+            raise(errc::bootstrap_failed, "process ", process,
+                  " does not run weft, or has another byte order");
         }
         if (const auto version = in.value<std::uint32_t>(); version != wire_version) {
-            raise(errc::bootstrap_failed, "process ", process, " has wire version ", version, " and this one ", wire_version);
+            raise(errc::bootstrap_failed, "process ", process, " has wire version ", version,
+                  " and this one ", wire_version);
         }
         introduction read;
         for (bool& each : read.switches) each = in.value<std::uint8_t>() != 0;
         const int code = in.value<int>();
-        if (const std::string_view why = as_text(in.sized()); code != 0) read.failure = {static_cast<errc>(code), std::string(why)};
+        if (const std::string_view why = as_text(in.sized()); code != 0)
+            read.failure = {static_cast<errc>(code), std::string(why)};
         read.count = in.value<int>();
         read.host = as_text(in.sized());
         read.cpus = in.value<cpu_set_t>();
@@ -83,20 +89,24 @@ inline std::string host_name() {
 
 inline void check_bootstrap(const bootstrap& job) {
     if (job.size < 1 || job.rank < 0 || job.rank >= job.size) {
-        raise(errc::invalid_argument, "bootstrap: rank ", job.rank, " is not among its ", job.size, " processes");
+        raise(errc::invalid_argument, "bootstrap: rank ", job.rank, " is not among its ", job.size,
+              " processes");
     }
-    if (job.size > 1 && !job.allgather) raise(errc::invalid_argument, "bootstrap: several processes need an allgather");
+    if (job.size > 1 && !job.allgather)
+        raise(errc::invalid_argument, "bootstrap: several processes need an allgather");
 }
 
-inline std::vector<byte_vector> gather_all(const bootstrap& job, const byte_vector& own) {
+[[gnu::cold]] inline std::vector<byte_vector> gather_all(const bootstrap& job, const byte_vector& own) {
     std::vector<byte_vector> all;
     try {
         all = job.allgather(own);
     } catch (...) {
-        raise(errc::bootstrap_failed, "the bootstrap's allgather failed: ", cause_of(std::current_exception()).text);
+        raise(errc::bootstrap_failed,
+              "the bootstrap's allgather failed: ", cause_of(std::current_exception()).text);
     }
     if (std::ssize(all) != job.size || all[static_cast<std::size_t>(job.rank)] != own) {
-        raise(errc::bootstrap_failed, "the bootstrap's allgather did not return each process's bytes in rank order");
+        raise(errc::bootstrap_failed,
+              "the bootstrap's allgather did not return each process's bytes in rank order");
     }
     return all;
 }
@@ -104,13 +114,13 @@ inline std::vector<byte_vector> gather_all(const bootstrap& job, const byte_vect
 inline void check_agreement(const introduction& own, const introduction& other, int process) {
     for (std::size_t i = 0; i < own.switches.size(); ++i) {
         if (own.switches[i] == other.switches[i]) continue;
-        raise(errc::mismatch, "the profiles differ: `", switch_names[i], "` is ", own.switches[i] ? "true" : "false",
-              " in this process and not in process ", process);
+        raise(errc::mismatch, "the profiles differ: `", switch_names[i], "` is ",
+              own.switches[i] ? "true" : "false", " in this process and not in process ", process);
     }
 }
 
 // Every process's introduction. Throws, in all of them alike, unless all have started and agree.
-inline std::vector<introduction> meet_processes(const bootstrap& job, const introduction& own) {
+[[gnu::cold]] inline std::vector<introduction> meet_processes(const bootstrap& job, const introduction& own) {
     std::vector<introduction> all;
     if (job.size == 1) all.push_back(own);
     if (job.size > 1) {
@@ -121,14 +131,16 @@ inline std::vector<introduction> meet_processes(const bootstrap& job, const intr
     }
     if (own.failure) throw error(own.failure->code, own.failure->text);
     for (int process = 0; const introduction& each : all) {
-        if (each.failure) raise(each.failure->code, "process ", process, " could not start: ", each.failure->text);
-        expect(job.size == 1 || (each.count >= 0 && std::ssize(each.addresses) == each.count + 1L), "an address is missing");
+        if (each.failure)
+            raise(each.failure->code, "process ", process, " could not start: ", each.failure->text);
+        expect(job.size == 1 || (each.count >= 0 && std::ssize(each.addresses) == each.count + 1L),
+               "an address is missing");
         ++process;
     }
     return all;
 }
 
-inline job_map map_job(const std::vector<introduction>& all, int own) {
+[[gnu::cold]] inline job_map map_job(const std::vector<introduction>& all, int own) {
     job_map job{own, {0}, {}};
     std::map<std::string, int> first_on;
     for (const introduction& each : all) {

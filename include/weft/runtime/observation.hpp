@@ -28,7 +28,10 @@ template <profile Profile>
 class observation {
 public:
     observation(endpoint_state<Profile>& at, std::shared_ptr<const comm_shape> shape, const sighting& seen)
-        : at_(at), shape_(std::move(shape)), op_{++at.observed, seen.kind, seen.name, at.messaging.world_rank(), seen.peer, seen.tag, shape_->context / 2, seen.bytes} {
+        : at_(at), shape_(std::move(shape)), op_{++at.observed,       seen.kind,
+                                                 seen.name,           at.messaging.world_rank(),
+                                                 seen.peer,           seen.tag,
+                                                 shape_->context / 2, seen.bytes} {
         locate(seen.peer);
         at_.observer.on_start(std::as_const(op_));
     }
@@ -46,7 +49,8 @@ private:
     void locate(int rank) noexcept {
         if (rank < 0) return;
         op_.peer = shape_->world_rank(rank);
-        if (at_.messaging.shared().process.find(op_.peer) != nullptr) return void(op_.transport = transport::in_process);
+        if (at_.messaging.shared().process.find(op_.peer) != nullptr)
+            return void(op_.transport = transport::in_process);
         const bool mapped = at_.messaging.has_ring(op_.peer, op_.kind == operation_kind::receive);
         op_.transport = mapped ? transport::shared_memory : transport::network;
     }

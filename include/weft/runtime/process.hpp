@@ -22,7 +22,8 @@ template <profile Profile>
 struct endpoint_state {
     static_assert(weft::observer<typename Profile::observer>, "an observer needs on_start and on_end");
 
-    endpoint_state(commons& process, int world_rank, thread_level level) : messaging(process, world_rank, level) {}
+    endpoint_state(commons& process, int world_rank, thread_level level)
+        : messaging(process, world_rank, level) {}
 
     engine<Profile> messaging;
     collective_resources collectives;
@@ -43,11 +44,9 @@ public:
         return {shared_from_this(), &part};
     }
 
-    // False if the job failed before this process had met its neighbours.
-    bool connected() const noexcept { return connected_; }
     bool closed() const noexcept { return closed_; }
 
-    void abort(std::string why) noexcept {
+    [[gnu::cold]] void abort(std::string why) noexcept {
         shared.fate.fail({errc::aborted, std::move(why)});
         linger(100ms);
     }
@@ -76,12 +75,13 @@ protected:
     auto with_overlay(auto use) {
         const thread_state* me = &thread_state::get();
         overlay_->hold(me);
-        const std::unique_ptr<overlay, decltype([](overlay* held) { held->release(); })> guard(overlay_.get());
+        const std::unique_ptr<overlay, decltype([](overlay* held) { held->release(); })> guard(
+            overlay_.get());
         return use(*overlay_);
     }
 
     // Gives a verdict some time to leave this process.
-    void linger(clock::duration longest) noexcept {
+    [[gnu::cold]] void linger(clock::duration longest) noexcept {
         if (!overlay_) return;
         const auto sent = [](overlay& own) { return !own.poll(effort::thorough) && own.flushed(); };
         for (const auto deadline = clock::now() + longest; !with_overlay(sent) && clock::now() < deadline;) {
@@ -89,31 +89,31 @@ protected:
         }
     }
 
-    void start_overlay(std::unique_ptr<link> network, const std::vector<introduction>& all) {
+    [[gnu::cold]] void start_overlay(std::unique_ptr<link> network, const std::vector<introduction>& all) {
         std::vector<std::string> hosts;
         hosts.reserve(all.size());
         for (const introduction& each : all) hosts.push_back(each.host);
         overlay_ = std::make_unique<overlay>(shared.fate, std::move(network), job.process, job.processes(),
                                              [this, hosts](int process) { return describe(process, hosts); });
         shared.on_lost = [this](int world_rank, const std::string& why) {
-            const descriptor probe(::eventfd(0, EFD_CLOEXEC));  // throws if the fault is a lack of these
+            require_spare_descriptors();  // a lack of them looks like a peer that cannot be reached
             overlay_->suspect(world_rank >= 0 ? job.process_of(world_rank) : -1, why);
         };
         shared.fate.on_verdict = [this] {
-            if (!overlay_->held_by(&thread_state::get())) with_overlay([](overlay& own) { own.poll(effort::thorough); });
+            if (!overlay_->held_by(&thread_state::get()))
+                with_overlay([](overlay& own) { own.poll(effort::thorough); });
         };
         overlay_roster_.add(*overlay_);
         caretaker::get().enlist(share(overlay_roster_));
         shared.fate.guard([&] { with_overlay([](overlay& own) { own.greet(); }); });
         const auto connected = [](overlay& own) { return own.connected(); };
-        wait({.reached = [&] { return (connected_ = with_overlay(connected)) || shared.fate.halted(); },
+        wait({.reached = [&] { return with_overlay(connected) || shared.fate.halted(); },
               .assist = [&] { return overlay_->drive(&thread_state::get()); },
               .watch = [&](sleep_plan& plan) { overlay_->prepare_sleep(&thread_state::get(), plan); }});
     }
 
     std::unique_ptr<overlay> overlay_;  // null in a job of one process
     roster overlay_roster_;
-    bool connected_ = true;
     bool closed_ = false;
 
 private:
@@ -130,7 +130,7 @@ private:
         detail::lenders& all;
     };
 
-    std::string describe(int process, const std::vector<std::string>& hosts) const {
+    [[gnu::cold]] std::string describe(int process, const std::vector<std::string>& hosts) const {
         if (process < 0) return "a process that was sending to this one";
         const int first = job.start(process);
         const int count = job.count(process);
@@ -145,10 +145,11 @@ template <profile Profile>
 class process final : public process_base {
 public:
     // Collective. Whatever fails in one process fails in all.
-    void start(const bootstrap& others, int count, thread_level level) {
+    [[gnu::cold]] void start(const bootstrap& others, int count, thread_level level) {
         check_bootstrap(others);
         accept_fences();
-        introduction own{.switches = switches_of<Profile>, .count = count, .host = host_name(), .cpus = allowed_cpus()};
+        introduction own{
+            .switches = switches_of<Profile>, .count = count, .host = host_name(), .cpus = allowed_cpus()};
         std::vector<std::unique_ptr<link>> links;
         try {
             check_settings(others, count, level);
@@ -175,7 +176,7 @@ public:
     }
 
     // Returns why the job failed meanwhile, unless that was known before.
-    std::optional<cause> close() noexcept {
+    [[gnu::cold]] std::optional<cause> close() noexcept {
         if (std::exchange(closed_, true)) return std::nullopt;
         const thread_state* me = &thread_state::get();
         const bool known = shared.fate.halted();
@@ -186,7 +187,8 @@ public:
         if (!known) shared.fate.guard([&] { drain(); });
         std::optional<cause> failure;
         if (shared.fate.halted()) {
-            while (shared.fate.verdict() == nullptr && shared.fate.reason() == nullptr) std::this_thread::sleep_for(nap);
+            while (shared.fate.verdict() == nullptr && shared.fate.reason() == nullptr)
+                std::this_thread::sleep_for(nap);
             shared.fate.fail(*shared.fate.reason());
             if (!known) failure = *shared.fate.verdict();
             linger(1s);
@@ -211,14 +213,16 @@ private:
     static void check_settings(const bootstrap& others, int count, thread_level level) {
         if (count < 0) raise(errc::invalid_argument, "endpoint_set: the count ", count, " is negative");
         if (count > max_endpoints) {
-            raise(errc::limit_exceeded, "endpoint_set: ", count, " endpoints, and the most is ", max_endpoints,
-                  ": use more processes");
+            raise(errc::limit_exceeded, "endpoint_set: ", count, " endpoints, and the most is ",
+                  max_endpoints, ": use more processes");
         }
         if (!Profile::network && others.size > 1) {
-            raise(errc::invalid_argument, "endpoint_set: ", others.size, " processes, but the profile's `network` is false");
+            raise(errc::invalid_argument, "endpoint_set: ", others.size,
+                  " processes, but the profile's `network` is false");
         }
         if (!Profile::shared_endpoints && level == thread_level::multiple) {
-            raise(errc::thread_level, "endpoint_set: level multiple, but the profile's `shared_endpoints` is false");
+            raise(errc::thread_level,
+                  "endpoint_set: level multiple, but the profile's `shared_endpoints` is false");
         }
     }
 
@@ -226,13 +230,14 @@ private:
         for (endpoint_state<Profile>& each : endpoints) visit(each.messaging);
     }
 
-    void connect(std::vector<std::unique_ptr<link>> links, std::vector<introduction>& all) {
+    [[gnu::cold]] void connect(std::vector<std::unique_ptr<link>> links, std::vector<introduction>& all) {
         const auto overlays = std::make_shared<address_book>();
         const auto ranks = std::make_shared<address_book>();
         for (introduction& each : all) {
             const bool same_host = each.host == all[static_cast<std::size_t>(job.process)].host;
             for (byte_vector& address : each.addresses) {
-                (&address == each.addresses.data() ? overlays : ranks)->push_back({std::move(address), same_host});
+                (&address == each.addresses.data() ? overlays : ranks)
+                    ->push_back({std::move(address), same_host});
             }
         }
         for (std::size_t i = 0; i < endpoints.size(); ++i) {
@@ -244,21 +249,23 @@ private:
     }
 
     // Drives every endpoint until nothing is in flight anywhere in the job.
-    void drain() {
+    [[gnu::cold]] void drain() {
         const thread_state* me = &thread_state::get();
         bool idle = false;
         const auto assist = [&] {
             bool advanced = false;
             for_each_engine([&](engine<Profile>& each) { advanced |= each.poll(effort::thorough); });
             idle = !advanced;
-            return overlay_ ? with_overlay([&](overlay& own) { return take_census(own, idle); }) || advanced : advanced;
+            return overlay_ ? with_overlay([&](overlay& own) { return take_census(own, idle); }) || advanced
+                            : advanced;
         };
         const auto watch = [&](sleep_plan& plan) {
             for_each_engine([&](engine<Profile>& each) { each.prepare_sleep(me, plan); });
             if (overlay_) overlay_->prepare_sleep(me, plan);
         };
         const auto finished = [](overlay& own) { return own.finished(); };
-        wait({[&] { return shared.fate.halted() || (overlay_ ? with_overlay(finished) : idle); }, assist, watch});
+        wait({[&] { return shared.fate.halted() || (overlay_ ? with_overlay(finished) : idle); }, assist,
+              watch});
     }
 
     bool take_census(overlay& own, bool idle) {

@@ -13,7 +13,8 @@
 namespace weft::detail {
 
 // Runs body(index, on_throw) on `count` threads. It calls on_throw() from the handler of what it throws.
-inline void run_threads(process_base& process, int count, function_ref<void(int, function_ref<void()>)> body) {
+[[gnu::cold]] inline void run_threads(process_base& process, int count,
+                                      function_ref<void(int, function_ref<void()>)> body) {
     fate& job = process.shared.fate;
     std::mutex mutex;
     std::exception_ptr first;
@@ -27,7 +28,9 @@ inline void run_threads(process_base& process, int count, function_ref<void(int,
             const std::scoped_lock lock(mutex);
             if (!first || (first_is_echo && !echo)) first = std::current_exception(), first_is_echo = echo;
         }
-        if (!echo) process.abort(text("world rank ", process.shared.process.first_rank + index, " threw: ", why.text));
+        if (!echo)
+            process.abort(
+                text("world rank ", process.shared.process.first_rank + index, " threw: ", why.text));
     };
 
     const auto thread_main = [&](int index) noexcept {
@@ -48,7 +51,8 @@ inline void run_threads(process_base& process, int count, function_ref<void(int,
                 try {
                     threads.emplace_back(thread_main, index);
                 } catch (const std::system_error& failure) {
-                    raise(errc::limit_exceeded, "run: no thread for endpoint ", index, " (", failure.what(), "): raise `ulimit -u`");
+                    raise(errc::limit_exceeded, "run: no thread for endpoint ", index, " (", failure.what(),
+                          "): raise `ulimit -u`");
                 }
             } catch (...) {
                 record(index);

@@ -21,8 +21,8 @@ struct ring {
     alignas(apart) std::atomic<bool> watched{false};  // the reader will look without being told
     std::atomic<bool> starved{false};                 // the writer sleeps until there is room
     std::atomic<bool> rung{false};                    // its doorbell is in the reader's mailbox
-    std::uint32_t follows = 0;                        // packets that went another way before this ring's first
-    std::uint64_t proof = 0;                          // lets another process see that it mapped this very ring
+    std::uint32_t follows = 0;  // packets that went another way before this ring's first
+    std::uint64_t proof = 0;    // lets another process see that it mapped this very ring
 
     alignas(apart) std::atomic<std::uint32_t> head{0};  // lines that the reader is done with
 };
@@ -89,7 +89,8 @@ public:
         position_ += lines;
         room_ -= lines;
         auto& written = *reinterpret_cast<packet_header*>(line(at));
-        if (lines > 1 || littered_ > 0) [[unlikely]] wipe_next(lines);
+        if (lines > 1 || littered_ > 0) [[unlikely]]
+            wipe_next(lines);
         written.size = header.size;
         written.kind = header.kind;
         written.check = header.check;

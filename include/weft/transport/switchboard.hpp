@@ -35,7 +35,9 @@ class switchboard final : public local_ring::reader {
 public:
     switchboard(station& own, const neighbourhood& process) noexcept : own_(own), process_(process) {}
 
-    void connect(std::unique_ptr<link> network) { trunk_ = std::make_unique<detail::trunk>(std::move(network)); }
+    void connect(std::unique_ptr<link> network) {
+        trunk_ = std::make_unique<detail::trunk>(std::move(network));
+    }
 
     void disconnect() noexcept { trunk_.reset(); }
 
@@ -83,7 +85,8 @@ public:
         to.out.publish(header);
         // Fenced by the reader, as in bell::ring(), once it has cleared the flag.
         std::atomic_signal_fence(std::memory_order_seq_cst);
-        if (!to.out.get()->watched.load(std::memory_order_relaxed)) [[unlikely]] return ring_doorbell(to);
+        if (!to.out.get()->watched.load(std::memory_order_relaxed)) [[unlikely]]
+            return ring_doorbell(to);
         if (!is_remote(to)) to.neighbour->ring();
     }
 
@@ -91,7 +94,8 @@ public:
     [[gnu::always_inline]] void release(Peer& from) {
         from.in.release();
         std::atomic_signal_fence(std::memory_order_seq_cst);  // likewise, by the writer
-        if (from.in.get()->starved.load(std::memory_order_relaxed)) [[unlikely]] feed(from);
+        if (from.in.get()->starved.load(std::memory_order_relaxed)) [[unlikely]]
+            feed(from);
     }
 
     // Calls deliver(peer, header, payload) for a bounded number of packets from each ring.

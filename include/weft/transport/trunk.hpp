@@ -95,7 +95,8 @@ public:
             ++state.delivered;
             wire_reader reader(packet);
             const auto header = reader.value<packet_header>();
-            if (const byte_view payload = reader.rest(); !handle(from, header, payload)) deliver(header, payload);
+            if (const byte_view payload = reader.rest(); !handle(from, header, payload))
+                deliver(header, payload);
             auto next = state.early.extract(state.delivered);
             if (next.empty()) return;
             waited = std::move(next.mapped());
@@ -107,7 +108,8 @@ public:
         return std::erase_if(accepted_, [&](channel* from) {
                    const ring_reader reader(their_ring(*from), shared_ring_shape);
                    if (reader.peek() == nullptr) return false;
-                   if (static_cast<std::int32_t>(from->remote->delivered - reader.get()->follows) < 0) return false;
+                   if (static_cast<std::int32_t>(from->remote->delivered - reader.get()->follows) < 0)
+                       return false;
                    ringed_.push_back(from);
                    from->in = reader;
                    return true;
@@ -150,7 +152,8 @@ private:
         if (header.kind == packet_kind::offer_ring) {
             accept(from, wire_reader(payload));
         } else if (header.kind == packet_kind::accept_ring) {
-            expect(from.remote->own_ring && from.out.get() == nullptr, "it accepts a ring that is not on offer");
+            expect(from.remote->own_ring && from.out.get() == nullptr,
+                   "it accepts a ring that is not on offer");
             ring& own = *reinterpret_cast<ring*>(from.remote->own_ring->bytes.data());
             own.follows = from.remote->sent;
             from.out = ring_writer(own, shared_ring_shape);

@@ -69,7 +69,8 @@ public:
             return fenced && !each->in.get()->watched && each->in.peek() == nullptr;
         });
         positions_.resize(polled_.size());
-        std::ranges::transform(polled_, positions_.begin(), [](const Peer* each) { return each->in.position(); });
+        std::ranges::transform(polled_, positions_.begin(),
+                               [](const Peer* each) { return each->in.position(); });
     }
 
 private:

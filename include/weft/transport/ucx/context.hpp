@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/detail/descriptor.hpp>
+#include <weft/detail/owned.hpp>
 #include <weft/detail/wire.hpp>
 #include <weft/error.hpp>
 #include <weft/transport/link.hpp>
@@ -17,23 +18,12 @@
 
 namespace weft::detail::ucx {
 
-template <auto Release>
-struct releaser {
-    void operator()(auto* handle) const noexcept { Release(handle); }
-};
-
-// The owner of a C handle.
-template <class Handle, auto Release>
-using owned = std::unique_ptr<std::remove_pointer_t<Handle>, releaser<Release>>;
-
 inline void check(ucs_status_t status, const char* call) {
     if (status == UCS_OK) return;
     if (status == UCS_ERR_NO_MEMORY || status == UCS_ERR_SHMEM_SEGMENT) {
         raise(errc::limit_exceeded, call, " found no memory (", ucs_status_string(status),
               "): enlarge /dev/shm and kernel.shmall, or set UCX_TLS=tcp,self");
     }
-    // UCX reports a lack of descriptors as some other failure. Opening one shows whether that is why.
-    const descriptor probe(::eventfd(0, EFD_CLOEXEC));
     raise(errc::transport_failed, call, " failed: ", ucs_status_string(status));
 }
 
@@ -71,7 +61,7 @@ private:
         check(ucp_config_modify(config, key.c_str(), value), "ucp_config_modify");
     }
 
-    static handle start(transports present) {
+    [[gnu::cold]] static handle start(transports present) {
         ucp_config_t* read = nullptr;
         check(ucp_config_read(nullptr, nullptr, &read), "ucp_config_read");
         const owned<ucp_config_t*, ucp_config_release> config(read);
@@ -83,7 +73,8 @@ private:
             suggest(read, "MM_ERROR_HANDLING", "y",
                     {"UCX_MM_ERROR_HANDLING", "UCX_POSIX_ERROR_HANDLING", "UCX_SYSV_ERROR_HANDLING"});
             // Busy channels move to rings, so a worker needs 0.8 MB of shared memory and not 4.2.
-            suggest(read, "MM_FIFO_SIZE", "64", {"UCX_MM_FIFO_SIZE", "UCX_POSIX_FIFO_SIZE", "UCX_SYSV_FIFO_SIZE"});
+            suggest(read, "MM_FIFO_SIZE", "64",
+                    {"UCX_MM_FIFO_SIZE", "UCX_POSIX_FIFO_SIZE", "UCX_SYSV_FIFO_SIZE"});
             suggest(read, "MM_RX_BUFS_GROW", "96",
                     {"UCX_MM_RX_BUFS_GROW", "UCX_POSIX_RX_BUFS_GROW", "UCX_SYSV_RX_BUFS_GROW"});
         }
@@ -108,7 +99,8 @@ private:
     // UCP has no query for this but its printed report.
     transports available() const {
         std::array<char, 1 << 16> report{};
-        if (const owned<FILE*, std::fclose> stream(::fmemopen(report.data(), report.size() - 1, "w")); stream) {
+        if (const owned<FILE*, std::fclose> stream(::fmemopen(report.data(), report.size() - 1, "w"));
+            stream) {
             ucp_context_print_info(get(), stream.get());
         }
         const auto lists = [&](const char* name) { return std::strstr(report.data(), name) != nullptr; };
@@ -141,7 +133,7 @@ public:
 
 private:
     // The key is the address, then what UCX packs.
-    void describe(std::size_t size) {
+    [[gnu::cold]] void describe(std::size_t size) {
         ucp_mem_attr_t attributes{};
         attributes.field_mask = UCP_MEM_ATTR_FIELD_ADDRESS;
         check(ucp_mem_query(handle_, &attributes), "ucp_mem_query");

@@ -19,6 +19,7 @@ namespace weft::detail::ucx {
 class worker final : public link {
 public:
     explicit worker(std::shared_ptr<const context> owner) : context_(std::move(owner)) {
+        require_spare_descriptors();
         ucp_worker_params_t parameters{};
         parameters.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE;
         parameters.thread_mode = UCS_THREAD_MODE_SERIALIZED;  // no lock, and any thread may be the one
@@ -58,17 +59,19 @@ public:
     }
 
     bool send(int to, std::size_t size, completion* done) override {
-        return start(draft_, &connect(to), done, [&](ucp_ep_h endpoint, ucp_request_param_t& how, parcel& own) {
-            how.flags = UCP_AM_SEND_FLAG_EAGER;
-            return ucp_am_send_nbx(endpoint, packet_id, &self_, sizeof self_, own.bytes, size, &how);
-        });
+        return start(
+            draft_, &connect(to), done, [&](ucp_ep_h endpoint, ucp_request_param_t& how, parcel& own) {
+                how.flags = UCP_AM_SEND_FLAG_EAGER;
+                return ucp_am_send_nbx(endpoint, packet_id, &self_, sizeof self_, own.bytes, size, &how);
+            });
     }
 
     bool send_bulk(int to, const fragment_label& label, byte_view data, completion* done) override {
         return start(&connect(to), done, [&](ucp_ep_h endpoint, ucp_request_param_t& how, parcel& own) {
             own.label = label;  // UCX reads the header until the send is over
             how.flags = UCP_AM_SEND_FLAG_RNDV;
-            return ucp_am_send_nbx(endpoint, bulk_id, &own.label, sizeof label, data.data(), data.size(), &how);
+            return ucp_am_send_nbx(endpoint, bulk_id, &own.label, sizeof label, data.data(), data.size(),
+                                   &how);
         });
     }
 
@@ -85,14 +88,17 @@ public:
     bool put(remote_memory& memory, std::size_t offset, byte_view data, completion* done) override {
         const key& target = static_cast<key&>(memory);
         return start(target.owner, done, [&](ucp_ep_h endpoint, ucp_request_param_t& how, parcel& /*own*/) {
-            return ucp_put_nbx(endpoint, data.data(), data.size(), target.base + offset, target.handle.get(), &how);
+            return ucp_put_nbx(endpoint, data.data(), data.size(), target.base + offset, target.handle.get(),
+                               &how);
         });
     }
 
-    bool get(remote_memory& memory, std::size_t offset, std::span<std::byte> data, completion* done) override {
+    bool get(remote_memory& memory, std::size_t offset, std::span<std::byte> data,
+             completion* done) override {
         const key& target = static_cast<key&>(memory);
         return start(target.owner, done, [&](ucp_ep_h endpoint, ucp_request_param_t& how, parcel& /*own*/) {
-            return ucp_get_nbx(endpoint, data.data(), data.size(), target.base + offset, target.handle.get(), &how);
+            return ucp_get_nbx(endpoint, data.data(), data.size(), target.base + offset, target.handle.get(),
+                               &how);
         });
     }
 
@@ -123,7 +129,8 @@ public:
         inbox_.clear();
         while (!bulks_.empty()) into.arrived(bulk(bulks_.back()));
         if (!losses_.empty()) {
-            for (const auto& [peer, status] : std::exchange(losses_, {})) into.lost(peer, ucs_status_string(status));
+            for (const auto& [peer, status] : std::exchange(losses_, {}))
+                into.lost(peer, ucs_status_string(status));
         }
         return advanced;
     }
@@ -141,7 +148,7 @@ public:
         plan.limit(nap);
     }
 
-    void shut() noexcept override {
+    [[gnu::cold]] void shut() noexcept override {
         if (std::exchange(shut_, true)) return;
         std::vector<void*> closing;
         for (auto& [peer, each] : connections_) {
@@ -162,14 +169,17 @@ public:
 
     bool same_host(int peer) const noexcept override { return listed(peer).same_host; }
 
-    std::unique_ptr<exposed_memory> expose(std::size_t bytes) override { return allocation::make(context_, bytes); }
+    std::unique_ptr<exposed_memory> expose(std::size_t bytes) override {
+        return allocation::make(context_, bytes);
+    }
 
     std::shared_ptr<remote_memory> reach(int owner, byte_view packed) override {
-        keys_.for_each([](key& each) { each.forget_if_unused(); });
+        if (++keys_since_sweep_ > keys_at_sweep_) sweep_keys();
         wire_reader reader(packed);
         auto made = std::make_shared<key>();
         made->owner = &connect(owner);
-        if (made->owner->handle == nullptr) raise(errc::peer_failed, "world rank ", owner, " cannot be reached");
+        if (made->owner->handle == nullptr)
+            raise(errc::peer_failed, "world rank ", owner, " cannot be reached");
         made->base = reader.value<std::uint64_t>();
         ucp_rkey_h handle = nullptr;
         check(ucp_ep_rkey_unpack(made->owner->handle, reader.rest().data(), &handle), "ucp_ep_rkey_unpack");
@@ -200,7 +210,9 @@ private:
     // An operation that UCX is busy with, and the bytes that it needs meanwhile.
     struct parcel : list_hook<parcel>, recycled {
         parcel(worker& of, std::size_t size)
-            : owner(of), capacity(std::max<std::size_t>(size, 256)), bytes(static_cast<std::byte*>(recycler::allocate(capacity))) {}
+            : owner(of),
+              capacity(std::max<std::size_t>(size, 256)),
+              bytes(static_cast<std::byte*>(recycler::allocate(capacity))) {}
         ~parcel() { recycler::release(bytes, capacity); }
 
         worker& owner;
@@ -218,9 +230,6 @@ private:
             handle.reset();
             const auto last = std::move(keep);
         }
-        void forget_if_unused() noexcept {
-            if (keep.use_count() == 1 && owner->pending == 0) forget();
-        }
 
         connection* owner = nullptr;
         std::uint64_t base = 0;
@@ -228,9 +237,14 @@ private:
         std::shared_ptr<key> keep;
     };
 
-    const link_address& listed(int peer) const noexcept {
-        return (*book_)[static_cast<std::size_t>(peer)];
+    void sweep_keys() noexcept {
+        keys_since_sweep_ = keys_at_sweep_ = 0;
+        keys_.for_each([&](key& each) {
+            each.keep.use_count() == 1 && each.owner->pending == 0 ? each.forget() : void(++keys_at_sweep_);
+        });
     }
+
+    const link_address& listed(int peer) const noexcept { return (*book_)[static_cast<std::size_t>(peer)]; }
 
     void set_handler(unsigned id, ucp_am_recv_callback_t callback) {
         ucp_am_handler_param_t parameters{};
@@ -246,6 +260,7 @@ private:
     connection& connect(int peer) {
         connection& to = connections_[peer];
         if (to.handle != nullptr) return to;
+        require_spare_descriptors();
         to = {.owner = this, .peer = peer};
         ucp_ep_params_t parameters{};
         parameters.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
@@ -259,7 +274,6 @@ private:
         };
         ucp_ep_h made = nullptr;
         if (const ucs_status_t status = ucp_ep_create(worker_.get(), &parameters, &made); status != UCS_OK) {
-            const descriptor probe(::eventfd(0, EFD_CLOEXEC));
             report(&to, status);
         } else {
             to.handle = made;
@@ -353,6 +367,8 @@ private:
 
     std::unordered_map<int, connection> connections_;
     list<key> keys_;
+    std::size_t keys_at_sweep_ = 0;
+    std::size_t keys_since_sweep_ = 0;
     std::unique_ptr<parcel> draft_;
     std::unique_ptr<parcel> blank_;
     list<parcel> parcels_;
@@ -365,7 +381,9 @@ private:
 };
 
 // Workers on one new context. Appends their addresses.
-inline std::vector<std::unique_ptr<link>> make_workers(int count, std::vector<byte_vector>& addresses) {
+[[gnu::cold]] inline std::vector<std::unique_ptr<link>> make_workers(int count,
+                                                                     std::vector<byte_vector>& addresses) {
+    require_spare_descriptors();
     const auto shared = std::make_shared<const context>();
     std::vector<std::unique_ptr<link>> made;
     for (int i = 0; i < count; ++i) {

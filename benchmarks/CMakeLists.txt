@@ -1,0 +1,26 @@
+function(add_benchmark name source)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE weft_development ${ARGN})
+  target_compile_features(${name} PRIVATE cxx_std_20)
+endfunction()
+
+add_benchmark(weft_peer weft_peer.cpp weft::core)
+add_benchmark(features features.cpp weft::weft)
+add_benchmark(profile_cost profile_cost.cpp weft::core)
+set_target_properties(profile_cost PROPERTIES EXCLUDE_FROM_ALL TRUE) # `compare profiles` builds it, once for each
+
+foreach(mpi IN LISTS WEFT_MPIS)
+  add_benchmark(mpi_peer_${mpi} mpi_peer.cpp weft_${mpi} Threads::Threads)
+endforeach()
+
+# Any other MPI, by its compiler wrapper.
+if(DEFINED ENV{MPICXX})
+  set(MPI_CXX_COMPILER $ENV{MPICXX})
+  find_package(MPI REQUIRED COMPONENTS CXX)
+  add_benchmark(mpi_peer_own mpi_peer.cpp MPI::MPI_CXX Threads::Threads)
+endif()
+
+find_library(WEFT_OSHMEM_LIBRARY oshmem HINTS ${WEFT_ompi_LIBRARY_DIRS})
+if(WEFT_OSHMEM_LIBRARY AND TARGET weft_ompi)
+  add_benchmark(shmem_peer shmem_peer.cpp weft_ompi ${WEFT_OSHMEM_LIBRARY})
+endif()

@@ -1,0 +1,49 @@
+// What one profile costs. Bit i of DROPPED turns off its ith switch. `compare profiles` runs it under
+// callgrind.
+//   profile_cost MESSAGES
+#include <weft/core.hpp>
+
+#include <malloc.h>
+
+#include <cstdio>
+#include <string>
+
+#ifndef DROPPED
+#define DROPPED 0
+#endif
+
+namespace {
+
+struct chosen_profile : weft::default_profile {
+    static constexpr bool network = (DROPPED & 1) == 0;
+    static constexpr bool wildcards = (DROPPED & 2) == 0;
+    static constexpr bool tags = (DROPPED & 4) == 0;
+    static constexpr bool shared_endpoints = (DROPPED & 8) == 0;
+    static constexpr bool one_sided = (DROPPED & 16) == 0;
+    static constexpr bool tuned_collectives = (DROPPED & 32) == 0;
+};
+
+// The peer and the tag are not known to the compiler, as in most programs.
+[[gnu::noinline]] long exchange(weft::basic_comm<chosen_profile>& world, int peer, int tag, long messages) {
+    long sum = 0;
+    for (long i = 0, got = 0; i < messages; ++i, sum += got) {
+        world.send(i, peer, tag);
+        world.recv(got, peer, tag);
+    }
+    return sum;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+    const long messages = argc > 1 ? std::stol(argv[1]) : 0;
+    const auto in_use = [] { return ::mallinfo2().uordblks + ::mallinfo2().hblkhd; };
+    const std::size_t before = in_use();
+    weft::basic_endpoint_set<chosen_profile> endpoints(weft::bootstrap{}, 256);
+    std::printf("%zu\n", (in_use() - before) / 256);
+
+    const weft::basic_agent me(endpoints[0]);
+    const long sum = exchange(me.world(), me.world().rank(), me.endpoint().index(), messages);
+    return me.world().endpoint().leaders()->allreduce(sum, std::plus{}) == messages * (messages - 1) / 2 ? 0
+                                                                                                         : 1;
+}

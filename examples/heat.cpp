@@ -1,0 +1,84 @@
+// Heat diffusing in a square plate with cold edges, on a grid of ranks with halo exchange.
+//   heat [endpoints in this process] [cells along an edge] [steps]
+#include <weft/cartesian.hpp>
+
+#include <bit>
+#include <cmath>
+#include <cstdio>
+#include <numbers>
+#include <string>
+
+namespace {
+
+constexpr double alpha = 0.2;  // diffusivity * time step / spacing^2; stable up to 0.25
+
+// One rank's part of one dimension. Cell 0 and cell `count + 1` are ghosts.
+struct range {
+    std::size_t first;
+    std::size_t count;
+
+    range(std::size_t cells, std::size_t parts, std::size_t part)
+        : first(cells * part / parts), count(cells * (part + 1) / parts - first) {}
+};
+
+void simulate(weft::comm& world, std::size_t cells, int steps) {
+    weft::cartesian grid(world, {0, 0});
+    const range rows(cells, grid.dims()[0], grid.coordinates()[0]);
+    const range columns(cells, grid.dims()[1], grid.coordinates()[1]);
+    const std::size_t width = columns.count + 2;
+    const auto for_each_cell = [&](auto visit) {
+        for (std::size_t i = 1; i <= rows.count; ++i) {
+            for (std::size_t j = 1; j <= columns.count; ++j)
+                visit(i * width + j, rows.first + i, columns.first + j);
+        }
+    };
+
+    // The plate starts in its lowest mode, which keeps its shape and decays as exp(-2 pi^2 t).
+    const double angle = std::numbers::pi / double(cells + 1);
+    const auto mode = [&](std::size_t y, std::size_t x) {
+        return std::sin(angle * double(y)) * std::sin(angle * double(x));
+    };
+    std::array fields{std::vector<double>((rows.count + 2) * width),
+                      std::vector<double>((rows.count + 2) * width)};
+    std::array halos{grid.make_halo(fields[0], {rows.count + 2, width}),
+                     grid.make_halo(fields[1], {rows.count + 2, width})};
+    for_each_cell([&](std::size_t at, std::size_t y, std::size_t x) { fields[0][at] = mode(y, x); });
+
+    double residual = 0;
+    for (int step = 0; step < steps; ++step) {
+        halos[step % 2].exchange();
+        const std::vector<double>& now = fields[step % 2];
+        std::vector<double>& next = fields[1 - step % 2];
+        double change = 0;
+        for_each_cell([&](std::size_t at, std::size_t /*y*/, std::size_t /*x*/) {
+            next[at] = now[at] +
+                       alpha * (now[at - 1] + now[at + 1] + now[at - width] + now[at + width] - 4 * now[at]);
+            change = std::max(change, std::abs(next[at] - now[at]));
+        });
+        residual = world.allreduce(change, weft::max);
+    }
+
+    const double decay = std::exp(-2 * angle * angle * alpha * steps);
+    double error = 0;
+    std::uint64_t checksum =
+        0;  // of every bit and its place, so it is the same in every layout only if the field is
+    for_each_cell([&](std::size_t at, std::size_t y, std::size_t x) {
+        error = std::max(error, std::abs(fields[steps % 2][at] - decay * mode(y, x)));
+        checksum += std::bit_cast<std::uint64_t>(fields[steps % 2][at]) * (2 * (y * cells + x) + 1);
+    });
+    error = world.allreduce(error, weft::max);
+    checksum = world.allreduce(checksum, std::plus{});
+    if (world.rank() == 0)
+        std::printf("heat: residual %.3e, error %.3e, field %016lx\n", residual, error, checksum);
+    if (!(error < angle * angle))
+        throw std::runtime_error("the field is not the analytic one, to second order");
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+    weft::endpoint_set endpoints(argc > 1 ? std::stoi(argv[1]) : 4);
+    const std::size_t cells = argc > 2 ? std::stoul(argv[2]) : 201;
+    const int steps = argc > 3 ? std::stoi(argv[3]) : 2000;
+    endpoints.run([&](weft::agent& me) { simulate(me.world(), cells, steps); });
+}

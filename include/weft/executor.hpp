@@ -1,0 +1,165 @@
+// Each thread's Boost.Asio executor, and operations that take any completion token.
+//
+// A handler runs exactly once: never inline, and never inside a blocking call of weft. Cancellation reports
+// operation_aborted. When a thread leaves an endpoint, its operations there are cancelled or seen through.
+#pragma once
+
+#include <weft/asio/pump.hpp>
+#include <weft/core.hpp>
+
+#include <boost/asio/async_result.hpp>
+#include <boost/asio/io_context.hpp>
+
+#include <memory>
+#include <type_traits>
+#include <utility>
+
+namespace weft {
+
+// An io_context's executor that also drives the endpoints of its thread. Any thread may post to it.
+class executor : public boost::asio::io_context::executor_type {
+public:
+    // For the library.
+    explicit executor(detail::pump& of) noexcept
+        : boost::asio::io_context::executor_type(of.context().get_executor()), pump_(&of) {}
+
+    // Runs handlers and this thread's endpoints until no work is left, and sleeps when idle. It may be called
+    // again, on its own thread only, and not from a handler.
+    void run() const { checked("run").run(true); }
+
+    // The same without waiting.
+    void poll() const { checked("poll").run(false); }
+
+private:
+    detail::pump& checked(const char* name) const {
+        if (!detail::pump::is_of_this_thread(pump_)) {
+            detail::raise(errc::not_attached, name,
+                          ": this executor belongs to another thread, or its scope has ended");
+        }
+        if (running_in_this_thread() || detail::thread_state::get().in_handler) {
+            detail::raise(errc::invalid_argument, name, ": an executor cannot be run from inside a handler");
+        }
+        return *pump_;
+    }
+
+    detail::pump* pump_;
+};
+
+// Makes the caller's io_context this thread's executor, so that its own run() drives the endpoints. Only this
+// thread may run it. Leaving the scope cancels the pending operations; the next run() reports that.
+class executor_scope {
+public:
+    explicit executor_scope(boost::asio::io_context& io) : pump_(detail::pump::open(io)) {}
+    executor_scope(executor_scope&&) = delete;
+    ~executor_scope() { pump_->close(); }
+
+private:
+    std::shared_ptr<detail::pump> pump_;
+};
+
+namespace detail {
+
+inline pump& pump_of_this_thread() {
+    if (pump::newest() == nullptr) [[unlikely]] {
+        struct own_context {
+            asio::io_context io{1};
+            executor_scope scope{io};
+        };
+        static thread_local const own_context made;
+    }
+    return *pump::newest();
+}
+
+// `start()` returns the request. It runs when the operation is launched, which a token may put off.
+template <bool WithStatus, class Token, class Start>
+auto initiate(Token&& token, Start start) {
+    using signature = std::conditional_t<WithStatus, void(boost::system::error_code, status),
+                                         void(boost::system::error_code)>;
+    const auto launch = [](auto handler, Start starter) {
+        pump& own = pump_of_this_thread();
+        const executor here(own);
+        auto& op = handler_op<decltype(handler), executor, WithStatus>::make(std::move(handler), here);
+        try {
+            op.pending = starter();
+        } catch (...) {
+            auto failed = std::make_unique<operation>(nullptr);
+            failed->fail(std::current_exception());
+            op.pending = request(std::move(failed));
+        }
+        own.adopt(op);
+        if (auto slot = op.slot(); slot.is_connected()) {
+            slot.template emplace<pump::canceller>(
+                pump::canceller{own.weak_from_this(), op.runs_elsewhere() ? nullptr : &op, op.serial});
+        }
+    };
+    return asio::async_initiate<Token, signature>(launch, token, std::move(start));
+}
+
+// A buffer as a launch that was put off needs it: a view by value, and anything else by reference.
+template <class B>
+auto keep(B&& buffer) {
+    if constexpr (layout<B> || std::ranges::borrowed_range<std::remove_cvref_t<B>>) {
+        return std::remove_cvref_t<B>(buffer);
+    } else if constexpr (element_range<B>) {
+        return std::span<element_of<B>>(std::ranges::data(buffer), std::ranges::size(buffer));
+    } else {
+        return std::ref(buffer);
+    }
+}
+
+template <class Kept>
+std::unwrap_reference_t<Kept>& kept(Kept& buffer) noexcept {
+    return buffer;
+}
+
+}  // namespace detail
+
+namespace this_thread {
+
+// The io_context is made at the first call, and goes with the thread; handlers that are left then never run.
+inline weft::executor executor() { return weft::executor(detail::pump_of_this_thread()); }
+
+}  // namespace this_thread
+
+// A mistake in the arguments of these throws at once. Whatever fails later goes to the handler.
+
+// void(boost::system::error_code, status)
+template <boost::asio::completion_token_for<void(boost::system::error_code, status)> Token>
+auto async_wait(request&& pending, Token&& token) {
+    const auto check = [](const request& given) {
+        if (!given.done() && given.operation()->home != nullptr)
+            given.operation()->home->require_agent("async_wait");
+    };
+    check(pending);
+    return detail::initiate<true>(std::forward<Token>(token),
+                                  [check, pending = std::move(pending)]() mutable {
+                                      check(pending);
+                                      return std::move(pending);
+                                  });
+}
+
+// void(boost::system::error_code)
+template <profile Profile, buffer B, boost::asio::completion_token_for<void(boost::system::error_code)> Token>
+auto async_send(basic_comm<Profile>& comm, B&& buffer, int to, int tag, Token&& token) requires lasting<B> {
+    detail::point_to_point(comm.core()).check_send("async_send", to, tag);
+    comm.core().engine().require_agent("async_send");
+    return detail::initiate<false>(std::forward<Token>(token),
+                                   [&comm, out = detail::keep(buffer), to, tag]() mutable {
+                                       return comm.isend(detail::kept(out), to, tag);
+                                   });
+}
+
+// void(boost::system::error_code, status)
+template <profile Profile, buffer B,
+          boost::asio::completion_token_for<void(boost::system::error_code, status)> Token>
+auto async_recv(basic_comm<Profile>& comm, B&& buffer, int from, int tag,
+                Token&& token) requires writable<B> && lasting<B> {
+    detail::point_to_point(comm.core()).check_receive("async_recv", from, tag);
+    comm.core().engine().require_agent("async_recv");
+    return detail::initiate<true>(std::forward<Token>(token),
+                                  [&comm, in = detail::keep(buffer), from, tag]() mutable {
+                                      return comm.irecv(detail::kept(in), from, tag);
+                                  });
+}
+
+}  // namespace weft

@@ -1,0 +1,124 @@
+// Serves the window accesses that UCX's put and get cannot do: atomics, accumulates and ordered writes.
+//
+// UCX's own atomics fail in the error mode that weft needs, and would not be atomic against a processor's.
+#pragma once
+
+#include <weft/messaging/port.hpp>
+#include <weft/messaging/service.hpp>
+#include <weft/one_sided/atomics.hpp>
+
+#include <memory>
+#include <unordered_map>
+
+namespace weft::detail {
+
+class window_host final : public service {
+public:
+    enum verb : std::uint8_t { write, accumulate, atomic, ping, reply };
+
+    // Leads each packet. The window is the packet's context.
+    struct order {
+        std::uint64_t offset = 0;
+        std::uint64_t operand = 0;  // in a reply, the old value
+        std::uint64_t expected = 0;
+        std::uint64_t ticket = 0;  // nonzero asks for a reply
+        std::uint32_t type = 0;
+        std::uint32_t what = 0;
+    };
+
+    struct answer {
+        bool arrived = false;
+        std::uint64_t value = 0;
+    };
+
+    explicit window_host(port& at) noexcept : at_(at) {}
+
+    // The memory is kept until withdraw(), or the end of the job.
+    void serve(std::uint64_t window, std::shared_ptr<exposed_memory> memory, std::size_t bytes) {
+        windows_[window] = {std::move(memory), bytes};
+    }
+    void withdraw(std::uint64_t window) noexcept { windows_.erase(window); }
+
+    // The reply goes to `into`, which lasts until it has or the job has halted.
+    std::uint64_t expect_answer(answer& into) {
+        answers_.emplace(++tickets_, &into);
+        return tickets_;
+    }
+
+    // Orders from one endpoint to another are carried out in the order given. `data` may take several
+    // packets.
+    void send(int to, std::uint64_t window, verb kind, order lead, const region& data = {},
+              std::size_t first = 0, std::size_t count = 0) {
+        const packet_header header{.kind = packet_kind::service,
+                                   .check = service_desk::check_of(service_desk::windows, kind),
+                                   .context = window};
+        const std::size_t most = (at_.max_notice(to) - sizeof lead) / cache_line * cache_line;
+        std::size_t sent = 0;
+        do {
+            const std::size_t size = std::min(most, count - sent);
+            at_.notify(to, header, raw(lead), data, first + sent, size);
+            lead.offset += size;
+            sent += size;
+        } while (sent < count);
+    }
+
+    void on_packet(int from, const packet_header& header, byte_view payload) override {
+        wire_reader packet(payload);
+        const auto lead = packet.value<order>();
+        const byte_view data = packet.rest();
+        std::uint64_t old = 0;
+        switch (header.check & 15) {
+            case write: copy_bytes(target(header, lead, data.size(), 1), data.data(), data.size()); break;
+            case accumulate:
+            case atomic: old = update_words(header, lead, data); break;
+            case ping: break;
+            case reply: return take_reply(lead);
+            default: expect(false, "it is no known window access");
+        }
+        if (lead.ticket != 0) send(from, header.context, reply, {.operand = old, .ticket = lead.ticket});
+    }
+
+private:
+    struct served {
+        std::shared_ptr<exposed_memory> memory;
+        std::size_t bytes = 0;
+    };
+
+    std::byte* target(const packet_header& header, const order& lead, std::size_t size,
+                      std::size_t alignment) {
+        const auto found = windows_.find(header.context);
+        expect(found != windows_.end(), "it is for an unknown window");
+        const std::size_t bytes = found->second.bytes;
+        expect(lead.offset <= bytes && size <= bytes - lead.offset && (lead.offset | size) % alignment == 0,
+               "it reaches outside its window");
+        return found->second.memory->bytes.data() + lead.offset;
+    }
+
+    std::uint64_t update_words(const packet_header& header, const order& lead, byte_view data) {
+        expect(lead.what <= static_cast<unsigned>(update::max), "it names no known update");
+        const auto what = static_cast<update>(lead.what);
+        std::uint64_t old = 0;
+        visit_scalar(static_cast<std::uint8_t>(lead.type), [&]<class T>(T /*zero*/) {
+            if ((header.check & 15) == accumulate)
+                return accumulate_into<T>(what, target(header, lead, data.size(), sizeof(T)), data);
+            if constexpr (std::unsigned_integral<T>) {
+                T& word = *reinterpret_cast<T*>(target(header, lead, sizeof(T), sizeof(T)));
+                old = apply(what, word, static_cast<T>(lead.operand), static_cast<T>(lead.expected));
+            }
+        });
+        return old;
+    }
+
+    void take_reply(const order& lead) {
+        const auto waiting = answers_.extract(lead.ticket);
+        expect(!waiting.empty(), "it answers nothing that was asked");
+        *waiting.mapped() = {true, lead.operand};
+    }
+
+    port& at_;
+    std::unordered_map<std::uint64_t, served> windows_;
+    std::unordered_map<std::uint64_t, answer*> answers_;
+    std::uint64_t tickets_ = 0;
+};
+
+}  // namespace weft::detail

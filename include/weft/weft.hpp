@@ -1,0 +1,8 @@
+// All of weft that needs only UCX and Boost.
+#pragma once
+
+#include <weft/cartesian.hpp>
+#include <weft/core.hpp>
+#include <weft/executor.hpp>
+#include <weft/layout.hpp>
+#include <weft/window.hpp>

@@ -1,0 +1,317 @@
+// What is behind a window: one rank's accesses, in bytes, by whichever way reaches the target.
+#pragma once
+
+#include <weft/comm.hpp>
+#include <weft/one_sided/remote_access.hpp>
+#include <weft/one_sided/remote_targets.hpp>
+#include <weft/window/memory.hpp>
+
+#include <cstring>
+#include <memory>
+#include <optional>
+
+namespace weft::detail {
+
+template <profile Profile>
+class window_core final : mail, activity {
+public:
+    using direction = remote_access::direction;
+
+    // Hands a window that other processes may still use to its endpoint, which keeps it until they have let
+    // go.
+    struct retire {
+        void operator()(window_core* core) const noexcept {
+            port& at = core->engine();
+            const auto keep = core->core_.keep_alive();
+            core->remote_ ? at.bequeath(*core) : delete core;
+        }
+    };
+
+    window_core(basic_comm<Profile>& parent, std::size_t count, std::size_t element)
+        : comm_(parent.dup()),
+          table_(allocate_window(comm_, count, element)),
+          segments_(table_->segments.data()) {
+        if (!core_.shape()->in_one_process())
+            core_.enter("window", [&] { remote_.emplace(engine(), host_of(core_), core_.context); });
+    }
+    window_core(window_core&&) = delete;
+
+    basic_comm<Profile>& comm() noexcept { return comm_; }
+
+    const window_table::segment& segment(const char* name, int rank) const {
+        core_.require_rank(name, rank);
+        return segments_[rank];
+    }
+
+    // Checks that `extent` bytes from element `offset` on lie within a rank's part, and gives the first.
+    [[gnu::always_inline]] std::size_t locate(const char* name, int rank, std::size_t offset,
+                                              std::size_t element, std::size_t extent) const {
+        const std::size_t bytes = segment(name, rank).bytes;
+        if (offset <= bytes / element && extent <= bytes - offset * element) [[likely]]
+            return offset * element;
+        refuse(core_.site(name), errc::out_of_bounds, extent, " bytes at offset ", offset,
+               " do not lie within the ", bytes / element, " elements of rank ", rank);
+    }
+
+    // The same for words that are updated atomically.
+    [[gnu::always_inline]] std::size_t locate_words(const char* name, int rank, std::size_t offset,
+                                                    std::size_t element, std::size_t extent,
+                                                    std::size_t word) const {
+        const std::size_t start = locate(name, rank, offset, element, extent);
+        if (start % word == 0) [[likely]]
+            return start;
+        refuse(core_.site(name), errc::invalid_argument, "offset ", offset, " is misaligned for a word of ",
+               word, " bytes");
+    }
+
+    // Null where loads and stores cannot reach.
+    [[gnu::always_inline]] std::byte* direct(const char* name, int rank) {
+        return core_.enter(
+            name, [&]() __attribute__((always_inline)) {
+                return segments_[rank].start != nullptr ? segments_[rank].start : reach(rank).memory->mapped;
+            });
+    }
+
+    void transfer(const char* name, direction way, const region& local, int rank, const destination& remote) {
+        observe(
+            name, rank, local.size, [&]() __attribute__((always_inline)) {
+                if (std::byte* const base = direct(name, rank)) [[likely]]
+                    return copy(way, local, base, remote), serve(light_call);
+                core_.require_waiting_allowed(name);
+                request(launch(name, way, local, rank, remote, false)).wait();
+            });
+    }
+
+    request start_transfer(const char* name, direction way, const region& local, int rank,
+                           const destination& remote) {
+        std::byte* const base = direct(name, rank);
+        if (base == nullptr) return request(launch(name, way, local, rank, remote, true));
+        observe(name, rank, local.size, [&] { copy(way, local, base, remote); });
+        return request(status{.bytes = local.size});
+    }
+
+    // Returns the old value.
+    template <std::integral T>
+    [[gnu::always_inline]] T atomic(const char* name, update what, int rank, std::size_t start, T operand,
+                                    T expected) {
+        using word = std::make_unsigned_t<T>;
+        T old{};
+        observe(
+            name, rank, sizeof(T), [&]() __attribute__((always_inline)) {
+                std::byte* const base = direct(name, rank);
+                if (base == nullptr) [[unlikely]] {
+                    old = static_cast<T>(ask(name, rank,
+                                             {start, static_cast<word>(operand), static_cast<word>(expected),
+                                              0, scalar_code<word>, static_cast<unsigned>(what)}));
+                    return;
+                }
+                old = apply(what, *reinterpret_cast<T*>(base + start), operand, expected);
+                if (what != update::load) wake(rank);
+                serve(what <= update::compare_exchange ? spinning_call : light_call);
+            });
+        return old;
+    }
+
+    template <accumulable T>
+    [[gnu::always_inline]] void accumulate(update what, const region& data, int rank, std::size_t start) {
+        constexpr const char* name = "accumulate";
+        observe(
+            name, rank, data.size, [&]() __attribute__((always_inline)) {
+                std::byte* const base = direct(name, rank);
+                if (base == nullptr) [[unlikely]] {
+                    return order(
+                        name, rank, window_host::accumulate,
+                        {.offset = start, .type = scalar_code<T>, .what = static_cast<unsigned>(what)}, data);
+                }
+                for_each_tile(data, [&](std::size_t at, byte_view operands) {
+                    accumulate_into<T>(what, base + start + at, operands);
+                });
+                wake(rank);
+                serve(light_call);
+            });
+    }
+
+    // Unless both can be reached directly, both go through the target's host, which keeps their order.
+    void put_signal(const region& data, int rank, std::size_t start, window_core& signals,
+                    std::size_t signal) {
+        constexpr const char* name = "put_signal";
+        if (&signals.engine() != &engine() || signals.core_.world_rank(rank) != core_.world_rank(rank)) {
+            refuse(core_.site(name), errc::invalid_argument, "the two windows do not have the same ranks");
+        }
+        observe(name, rank, data.size, [&] {
+            std::byte* const base = direct(name, rank);
+            std::byte* const counters = signals.direct(name, rank);
+            if (base != nullptr) copy(direction::put, data, base, {start, data.size});
+            if (base == nullptr) order(name, rank, window_host::write, {.offset = start}, data);
+            if (base == nullptr || counters == nullptr) {
+                return signals.order(
+                    name, rank, window_host::atomic,
+                    {signal, 1, 0, 0, scalar_code<std::uint64_t>, static_cast<unsigned>(update::add)}, {});
+            }
+            apply(update::add, *reinterpret_cast<std::uint64_t*>(counters + signal), std::uint64_t{1});
+            wake(rank);
+            serve(light_call);
+        });
+    }
+
+    // Of one rank, or with no_rank of all.
+    [[gnu::always_inline]] void flush(int rank) {
+        const bool clean = core_.enter(
+            "flush", [&]() __attribute__((always_inline)) {
+                fence_.exchange(0);  // orders plain stores to direct memory
+                return !remote_ || remote_->clean();
+            });
+        clean ? serve(light_call) : flush_remote(rank);
+    }
+
+    // Another process that has this memory mapped changes it without a word, so then the sleeps are short.
+    void wait_until(function_ref<bool()> reached) {
+        constexpr const char* name = "wait_until";
+        core_.enter(name, [] {});
+        core_.require_waiting_allowed(name);
+        if (engine().held_by(thread_state::current()) && glimpse(engine(), reached)) return;
+        wait({.reached = [&] { return reached() || (engine().fate().check(core_.site(name)), false); },
+              .watch = [&](sleep_plan& plan) { remote_ ? plan.limit(nap) : void(); }});
+    }
+
+private:
+    // A round of progress costs ten direct accesses. Calls that a rank may spin on earn one sooner.
+    static constexpr int spinning_call = 32;
+    static constexpr int light_call = 1;
+    static constexpr int calls_per_round = 512;
+    // How much may wait in the channel before the caller does.
+    static constexpr std::size_t order_bytes = 256 << 10;
+
+    detail::engine<Profile>& engine() const noexcept { return core_.engine(); }
+
+    [[gnu::always_inline]] void observe(const char* name, int rank, std::size_t bytes, auto body) const {
+        core_.observe(
+            {operation_kind::one_sided, name, rank, 0, bytes}, [&]() __attribute__((always_inline)) {
+                return body(), status{};
+            });
+    }
+
+    [[gnu::always_inline]] static void serve(int weight) {
+        static thread_local constinit int calls = 0;
+        if ((calls += weight) < calls_per_round) [[likely]]
+            return;
+        calls = 0;
+        progress_once(*thread_state::current());
+    }
+
+    void wake(int rank) const noexcept {
+        if (segments_[rank].owner != nullptr) segments_[rank].owner->ring();
+    }
+
+    remote_targets::target& reach(int rank) {
+        return remote_->reach(core_.world_rank(rank), segments_[rank].key);
+    }
+
+    [[gnu::always_inline]] static void copy(direction way, const region& local, std::byte* base,
+                                            const destination& remote) noexcept {
+        const region there{base + remote.offset, remote.bytes, remote.layout};
+        const region& to = way == direction::put ? there : local;
+        const region& from = way == direction::put ? local : there;
+        if (to.overlaps(from)) [[unlikely]]
+            return void(std::memmove(to.data, from.data, to.size));
+        to.copy_from(from, 0, local.size);
+    }
+
+    [[gnu::always_inline]] static void for_each_tile(const region& data, auto visit) {
+        if (data.contiguous()) return visit(0, byte_view(data.data, data.size));
+        tile packed;
+        for (std::size_t at = 0; at < data.size; at += tile_bytes) {
+            const auto piece = std::span(packed.bytes).first(std::min(tile_bytes, data.size - at));
+            data.read(at, piece);
+            visit(at, piece);
+        }
+    }
+
+    [[gnu::noinline]] std::unique_ptr<operation> launch(const char* name, direction way, region local,
+                                                        int rank, destination remote, bool observed) {
+        auto op = core_.enter(name, [&] {
+            remote_targets::target& there = reach(rank);
+            if (way == direction::put) remote_->mark(there, &remote_targets::target::unflushed_puts);
+            return std::make_unique<remote_access>(engine(), name, way, local, there.memory, remote);
+        });
+        const auto start = [this](remote_access& made) { made.start(accesses_); };
+        if (observed)
+            return core_.launch(std::move(op), {operation_kind::one_sided, name, rank, 0, local.size}, start);
+        core_.enter(name, [&] { start(*op); });
+        return op;
+    }
+
+    [[gnu::noinline]] std::uint64_t ask(const char* name, int rank, window_host::order lead) {
+        core_.require_waiting_allowed(name);
+        window_host::answer reply;
+        core_.enter(name, [&] {
+            lead.ticket = remote_->host.expect_answer(reply);
+            remote_->host.send(core_.world_rank(rank), core_.context, window_host::atomic, lead);
+        });
+        core_.await_held(name, [&] { return reply.arrived; });
+        return reply.value;
+    }
+
+    // Returns once it has left, so it needs no further call to arrive.
+    [[gnu::noinline]] void order(const char* name, int rank, window_host::verb kind, window_host::order lead,
+                                 region data) {
+        const int to = core_.world_rank(rank);
+        std::size_t sent = 0;
+        do {
+            const std::size_t count = std::min(order_bytes, data.size - sent);
+            core_.enter(name, [&] {
+                remote_->mark(reach(rank), &remote_targets::target::unflushed_orders);
+                remote_->host.send(to, core_.context, kind, lead, data, sent, count);
+            });
+            lead.offset += count;
+            sent += count;
+            if (!thread_state::current()->in_handler)
+                core_.await_held(name, [&] { return engine().has_sent_all(to); });
+        } while (sent < data.size);
+        serve(light_call);
+    }
+
+    [[gnu::noinline]] void flush_remote(int rank) {
+        constexpr const char* name = "flush";
+        core_.require_waiting_allowed(name);
+        core_.await_held(name, [&] { return accesses_ == 0; });
+        core_.enter(name, [&] { remote_->begin_flush(rank == no_rank ? no_rank : core_.world_rank(rank)); });
+        core_.await_held(name, [&] { return remote_->flushed(); });
+    }
+
+    // Retiring: flush, meet the other ranks at a barrier, and free the memory.
+    void open() noexcept override { engine().closed_for_good() ? delete this : engine().enlist(*this); }
+
+    bool advance() override {
+        if (farewell_) return farewell_->done() && leave();
+        if (accesses_ > 0) return false;
+        remote_->begin_flush(no_rank);
+        if (!remote_->flushed()) return false;
+        core_.collectives().start(farewell_.emplace(engine(), algorithm_of<barrier, Profile>));
+        return true;
+    }
+
+    bool leave() noexcept {
+        remote_->host.withdraw(core_.context);
+        list<activity>::remove(*this);
+        delete this;
+        return true;
+    }
+
+    // It goes to the back of the list while its barrier or its accesses, which refer to it, have yet to fail.
+    void abandon(const cause& /*why*/) noexcept override {
+        list<activity>::remove(*this);
+        (farewell_ && !farewell_->done()) || accesses_ > 0 ? engine().enlist(*this) : delete this;
+    }
+
+    basic_comm<Profile> comm_;
+    const comm_core<Profile>& core_ = comm_.core();
+    std::shared_ptr<const window_table> table_;
+    const window_table::segment* segments_;
+    std::optional<remote_targets> remote_;  // if the window spans processes
+    int accesses_ = 0;                      // puts and gets that the link has not finished
+    std::optional<collective_op> farewell_;
+    std::atomic<int> fence_{0};
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,16 @@
+cmake_minimum_required(VERSION 3.25)
+project(consumer CXX)
+
+if(WEFT_URL)
+  include(FetchContent)
+  FetchContent_Declare(weft GIT_REPOSITORY ${WEFT_URL} GIT_TAG main)
+  FetchContent_MakeAvailable(weft)
+else()
+  find_package(weft 0.1 REQUIRED)
+endif()
+
+if(TARGET weft_tests OR TARGET heat OR NOT TARGET weft::weft)
+  message(FATAL_ERROR "weft brings the wrong targets")
+endif()
+add_executable(consumer main.cpp sum.cpp)
+target_link_libraries(consumer PRIVATE weft::core)
