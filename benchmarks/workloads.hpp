@@ -8,6 +8,7 @@
 
 #include <numeric>
 #include <span>
+#include <utility>
 #include <vector>
 
 namespace bench {

@@ -46,6 +46,9 @@ add_suite(ranks 1+2+1 TCP)
 if(TARGET PkgConfig::WEFT_PMIX_CLIENT)
   add_suite(ranks 2+1 OPEN_MPI)
 endif()
+# With no more ranks than cores, threads spin and take short cuts that crowded ones never do.
+add_suite(ranks 2)
+add_suite(ranks 1+1)
 add_suite(grid 16+16+16+16)
 add_suite(huge 2)
 add_suite(huge 1+1)
@@ -66,7 +69,7 @@ file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOUR
 add_custom_command(OUTPUT documented.cpp COMMAND ${project}/documented_code documented.cpp
                    DEPENDS ${project}/documented_code ${pages})
 add_library(documented_code OBJECT documented.cpp)
-target_compile_options(documented_code PRIVATE -O0)
+target_compile_options(documented_code PRIVATE -O0 -Wno-return-type) # main() is in a namespace there
 target_link_libraries(documented_code PRIVATE weft::weft weft::placement weft::trace weft_mpich)
 set_target_properties(documented_code PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 

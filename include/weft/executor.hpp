@@ -70,6 +70,16 @@ inline pump& pump_of_this_thread() {
     return *pump::newest();
 }
 
+// A thread that only runs an endpoint's handler could not settle its operations there when it leaves.
+inline void require_attached(const station& at, const char* name) {
+    at.require_agent(name);
+    const thread_state& me = *thread_state::current();
+    if (me.in_handler && !me.attached_to(at)) [[unlikely]] {
+        refuse(at.site(name), errc::not_attached,
+               "this handler runs on a thread that is not attached to its endpoint");
+    }
+}
+
 // `start()` returns the request. It runs when the operation is launched, which a token may put off.
 template <bool WithStatus, class Token, class Start>
 auto initiate(Token&& token, Start start) {
@@ -128,7 +138,7 @@ template <boost::asio::completion_token_for<void(boost::system::error_code, stat
 auto async_wait(request&& pending, Token&& token) {
     const auto check = [](const request& given) {
         if (!given.done() && given.operation()->home != nullptr)
-            given.operation()->home->require_agent("async_wait");
+            detail::require_attached(*given.operation()->home, "async_wait");
     };
     check(pending);
     return detail::initiate<true>(std::forward<Token>(token),
@@ -142,7 +152,7 @@ auto async_wait(request&& pending, Token&& token) {
 template <profile Profile, buffer B, boost::asio::completion_token_for<void(boost::system::error_code)> Token>
 auto async_send(basic_comm<Profile>& comm, B&& buffer, int to, int tag, Token&& token) requires lasting<B> {
     detail::point_to_point(comm.core()).check_send("async_send", to, tag);
-    comm.core().engine().require_agent("async_send");
+    detail::require_attached(comm.core().engine(), "async_send");
     return detail::initiate<false>(std::forward<Token>(token),
                                    [&comm, out = detail::keep(buffer), to, tag]() mutable {
                                        return comm.isend(detail::kept(out), to, tag);
@@ -155,7 +165,7 @@ template <profile Profile, buffer B,
 auto async_recv(basic_comm<Profile>& comm, B&& buffer, int from, int tag,
                 Token&& token) requires writable<B> && lasting<B> {
     detail::point_to_point(comm.core()).check_receive("async_recv", from, tag);
-    comm.core().engine().require_agent("async_recv");
+    detail::require_attached(comm.core().engine(), "async_recv");
     return detail::initiate<true>(std::forward<Token>(token),
                                   [&comm, in = detail::keep(buffer), from, tag]() mutable {
                                       return comm.irecv(detail::kept(in), from, tag);

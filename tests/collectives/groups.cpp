@@ -67,8 +67,10 @@ TEST_CASE("a member's wait ends although member 0 does not wait") {
             return first ? world.isend(data, other, 0, group[member])
                          : world.irecv(data, other, 0, group[member]);
         };
+        std::jthread early([&] { call(1).wait(); });
+        if (first) std::this_thread::sleep_for(20ms);  // by when it sleeps soundly
         const weft::request zero = call(0);
-        std::jthread([&] { call(1).wait(); }).join();
+        early.join();
         CHECK((zero.done() && data == pattern(2000000, 1)));
     });
 }
@@ -138,6 +140,16 @@ TEST_CASE("members share a large reduction, and get the bits that one thread doe
         world.allreduce(in, alone, weft::reproducible(std::plus{}));
         CHECK((together == alone && (world.rank() == 1 || shared)));
     });
+}
+
+TEST_CASE("an exception unwinds past a group's request that lacks a member") {
+    const auto body = [](weft::comm& world) {
+        weft::agent_group group(2);
+        int value = 0;
+        const weft::request receiving = world.irecv(value, 0, 0, group[0]);
+        throw std::range_error("early");
+    };
+    CHECK_THROWS_AS(on_threads(1, body), std::range_error);
 }
 
 TEST_CASE("a group's size and its members' indexes are checked") {

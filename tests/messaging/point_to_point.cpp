@@ -48,6 +48,17 @@ TEST_CASE("a rank can send to itself, and to no_rank") {
     });
 }
 
+TEST_CASE("a stream of small messages keeps its order, however far the sender is ahead") {
+    on_a_pair([](weft::comm& world, int other, bool first) {
+        int out_of_order = 0;
+        for (int i = 0, got = 0; i < 50000; ++i) {
+            if (first) world.send(i, other);
+            if (!first) out_of_order += world.recv(got, other).bytes == sizeof got && got == i ? 0 : 1;
+        }
+        CHECK(out_of_order == 0);
+    });
+}
+
 TEST_CASE("two ranks can both send a few kilobytes before either receives") {
     on_a_pair([](weft::comm& world, int other, bool /*first*/) {
         for (const std::size_t size : {8, 2000, 16000}) {

@@ -90,6 +90,20 @@ TEST_CASE("a handler runs only in calls that wait or test, may start operations,
     });
 }
 
+TEST_CASE("a collective that a handler starts waits its turn behind the one that the rank is in") {
+    on_threads(2, [](weft::comm& world) {
+        weft::request later;
+        const weft::subscription handler =
+            world.on_message(0, [&](auto, int) { later = world.ibarrier(), world.post(0, 1, 1); });
+        weft::event started;
+        const weft::subscription reply = world.on_message(1, [&](auto, int) { started.set(); });
+        if (world.rank() == 1) world.post(0, 0, 0), started.next().wait();
+        CHECK(world.allreduce(world.rank() + 1, std::plus{}) == 3);
+        world.rank() == 0 ? world.send(0, 1) : (world.probe(0), void(later = world.ibarrier()));
+        later.wait();
+    });
+}
+
 TEST_CASE("destroying a subscription waits for a call on another thread") {
     weft::endpoint_set endpoints(weft::bootstrap{}, 1);
     std::atomic<int> stage{0};

@@ -59,7 +59,7 @@ public:
     void start(collective_op& op) noexcept {
         queue_.push_back(op);
         at_.enlist(*this);
-        if (&queue_.front() != &op || at_.fate().halted()) return;
+        if (&queue_.front() != &op || short_cut_ || at_.fate().halted()) return;
         at_.fate().guard([&] { step(op); });
     }
 
@@ -73,16 +73,19 @@ public:
         const card_plan plan = Collective::on_card(what, rank_);
         const call_site site = at_.site(name_of(Collective::kind));
         const signature* other = nullptr;
+        short_cut_ = true;
         try {
             lay_card(own, plan);
             const team::lookout met = meeting();
-            if (!glimpse(at_, [&] { return met.complete(); })) await_meeting(site);
+            const auto complete = [&] { return met.complete(); };
+            if (!may_spin(*thread_state::current(), at_) || !glimpse(complete)) await_meeting(site);
             other = met.dissent(own);
             if (other == nullptr && plan.into != nullptr)
                 team_->conclude(met, plan.data, plan.from, plan.into);
         } catch (...) {
             give_up(site);
         }
+        short_cut_ = false;
         if (other != nullptr) [[unlikely]]
             refuse_disagreement(site, *other);
         return true;
@@ -139,17 +142,19 @@ private:
         throw disagreement(site, team_->seat_of(member_).call(meeting_), other);
     }
 
-    bool advance() override { return step(queue_.front()); }
+    bool advance() override { return !short_cut_ && step(queue_.front()); }
 
     void abandon(const cause& why) noexcept override {
         list<activity>::remove(*this);
         if (std::exchange(stage_, stage::queued) == stage::sharing) work_->close();
         runner_.reset();
-        std::shared_ptr<void> self;
-        while (!queue_.empty()) {
-            collective_op& op = queue_.pop_front();
-            if (op.owner) self = std::move(op.owner);
-            op.fail(site(op).failure(why.code, why.text));
+        // This object may be gone as soon as one of them has failed.
+        list<collective_op> failing;
+        while (!queue_.empty()) failing.push_back(queue_.pop_front());
+        for (const port& at = at_; !failing.empty();) {
+            collective_op& op = failing.pop_front();
+            const std::shared_ptr<void> self = std::move(op.owner);
+            op.fail(at.site(name_of(op.how.kind)).failure(why.code, why.text));
         }
     }
 
@@ -302,6 +307,7 @@ private:
     team* const team_;
     const int member_;  // in the team
     const bool on_cards_;
+    bool short_cut_ = false;  // try_on_cards() is waiting, and what a handler starts meanwhile must too
     std::uint32_t meeting_ = 0;
     stage stage_ = stage::queued;
     list<collective_op> queue_;

@@ -33,7 +33,7 @@ public:
         return out_.try_send(to, header, data);
     }
 
-    // A blocking receive's short cut, for the holder: while nothing else is posted or kept, it
+    // A blocking receive's short cut, for a thread that may spin: while nothing else is posted or kept, it
     // takes a message of just this size straight from the sender's ring, if one comes soon.
     [[gnu::always_inline]] bool try_receive(int world_source, const envelope& key,
                                             std::span<std::byte> into) {
@@ -42,7 +42,7 @@ public:
             return false;
         if (!in_.idle() || !underway_.empty() || out_.stalled() || !activities_.empty()) return false;
         const packet_header* header = nullptr;
-        if (!glimpse(*this, [&] { return (header = from->in.peek()) != nullptr; })) return false;
+        if (!glimpse([&] { return (header = from->in.peek()) != nullptr; })) return false;
         if (header->kind != packet_kind::eager || header->size != into.size() ||
             envelope{header->context, header->source, header->tag} != key) {
             return false;

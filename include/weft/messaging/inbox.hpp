@@ -18,8 +18,11 @@ template <bool Wildcards>
 struct early_message final : unexpected<Wildcards>, list_hook<early_message<Wildcards>>, recycled {
     early_message(peer& sender, std::uint8_t digest, const announcement& offered) noexcept
         : from(sender), check(digest), offer(offered) {}
-    ~early_message() {
+    ~early_message() { drop_room(); }
+
+    void drop_room() noexcept {
         if (data != nullptr && data != small.data()) recycler::release(data, offer.bytes);
+        data = nullptr;
     }
 
     std::span<std::byte> make_room() {
@@ -203,7 +206,8 @@ private:
         while (!bufferable_.empty()) {
             message& kept = bufferable_.pop_front();
             const std::span<std::byte> room = kept.make_room();
-            engine_.fetch_small(kept.from, kept.offer, {room.data(), room.size()}, room.size());
+            if (!engine_.fetch_small(kept.from, kept.offer, {room.data(), room.size()}, room.size()))
+                kept.drop_room();
         }
         return true;
     }

@@ -81,6 +81,7 @@ public:
         work_ = std::move(work);
         keep_alive_ = shared_from_this();
         on_loan_ = on_loan;
+        board_.bell.ring();  // members that already sleep must now watch the endpoint too
     }
 
     // Whether this call is on the endpoint of the first. Only then may member 0 start anything.
@@ -136,9 +137,9 @@ private:
     }
 
     // Finishes the seats, if nothing runs any more and no call is missing or the job has failed.
-    void conclude() noexcept {
+    void conclude(const cause* failed = nullptr) noexcept {
         if (keep_alive_) return;
-        const cause* failed = home_->fate().verdict();
+        if (failed == nullptr) failed = home_->fate().verdict();
         if (missing_ > 0 && failed == nullptr) return;
         std::optional<cause> failure = work_ && work_->failure ? cause_of(work_->failure) : fault_;
         if (!failure && failed != nullptr && (!work_ || missing_ > 0)) failure = describe(*failed);
@@ -152,9 +153,15 @@ private:
     }
 
     bool withdraw() noexcept {
+        if (const std::scoped_lock lock(mutex_); !work_ && missing_ > 0) {  // member 0 has yet to call
+            if (!fault_ && first_.operation == "recv") fault_ = describe({errc::cancelled, "cancelled"});
+            return fault_ && fault_->code == errc::cancelled;
+        }
         const thread_state* me = &thread_state::get();
         if (home_->held_by(me)) return on_loan_ && work_->withdraw();
-        while (on_loan_) {
+        // An agent that made the loan from a handler still holds the endpoint, hence the deadline.
+        for (const auto deadline = clock::now() + 1s; on_loan_ && clock::now() < deadline;
+             std::this_thread::yield()) {
             if (!home_->try_hold(me)) continue;
             const bool withdrawn = !work_->done() && work_->withdraw();
             home_->release();
@@ -166,9 +173,9 @@ private:
     bool help(int index) noexcept {
         if (board_.work(index % 2 == 0 ? end::front : end::back)) return true;
         if (on_loan_ && home_->drive(&thread_state::get())) return true;
-        if (home_->fate().halted() && home_->fate().reason() != nullptr) {
+        if (const cause* const failed = home_->fate().reason()) {
             const std::scoped_lock lock(mutex_);
-            conclude();
+            conclude(failed);
         }
         return false;
     }

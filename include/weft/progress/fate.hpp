@@ -111,6 +111,12 @@ public:
             refuse(site);
     }
 
+    // For a halted job. It may wait for another thread to unwind, so the caller must not hold that up.
+    [[noreturn, gnu::cold, gnu::noinline]] void refuse(call_site site) {
+        while (reason() == nullptr) std::this_thread::sleep_for(nap);
+        throw site.failure(reason()->code, reason()->text);
+    }
+
     // Runs a step that has nobody to throw to. The job cannot go on if it does.
     void guard(auto step) noexcept {
         try {
@@ -123,11 +129,6 @@ public:
     static constexpr clock::duration unwinding_time = 700ms;
 
 private:
-    [[noreturn, gnu::cold, gnu::noinline]] void refuse(call_site site) {
-        while (reason() == nullptr) std::this_thread::sleep_for(nap);
-        throw site.failure(reason()->code, reason()->text);
-    }
-
     struct alignas(apart) stripe {
         std::atomic<int> count{0};
     };

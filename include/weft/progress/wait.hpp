@@ -142,7 +142,7 @@ private:
 }
 
 // Whether a thread may spin on one endpoint alone. A thread whose waits all end within the spin still
-// owes the rest of the process a round now and then, and makes it here.
+// owes the rest of the process a round now and then, and makes it here: so ask before looking at any state.
 [[gnu::always_inline]] inline bool may_spin(thread_state& me, const drivable& endpoint) noexcept {
     if (--me.rounds_to_visit <= 0) [[unlikely]]
         look_around(me);
@@ -151,8 +151,7 @@ private:
 
 // Watches one word of memory for some 0.5 µs, doing nothing else: a pause or a round would add a third to a
 // hop.
-[[gnu::always_inline]] inline bool glimpse(const drivable& endpoint, auto reached) {
-    if (!may_spin(*thread_state::current(), endpoint)) return false;
+[[gnu::always_inline]] inline bool glimpse(auto reached) {
     for (int looks = 0; looks < glimpse_looks; ++looks) {
         if (reached()) return true;
     }

@@ -93,19 +93,19 @@ public:
     }
 
     // Runs `step` as a call by an agent, in a job that is still on.
+    template <class Entry = station::entry>
     [[gnu::always_inline]] decltype(auto) enter(const char* name, auto step) const {
-        const station::entry entered(engine(), name);
-        engine().fate().check(site(name));
-        return step();
+        {
+            const Entry entered(engine(), name);
+            if (!engine().fate().halted()) [[likely]]
+                return step();
+        }
+        engine().fate().refuse(site(name));
     }
 
     // Waits for something that only the holder may look at, and that lends no buffer to anyone.
     void await_held(const char* name, auto reached) const {
-        await(engine(), [&] {
-            const station::glance entered(engine(), name);
-            engine().fate().check(site(name));
-            return reached();
-        });
+        await(engine(), [&] { return enter<station::glance>(name, reached); });
     }
 
     // Starts a nonblocking operation with `start(op)`.

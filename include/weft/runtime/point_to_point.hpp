@@ -145,16 +145,14 @@ public:
         if (blocks) comm_.require_waiting_allowed(name);
         std::optional<status> found;
         const auto look = [&] {
-            const station::glance entered(engine_, name);
-            engine_.fate().check(engine_.site(name));
             found = from == no_rank ? status{} : engine_.probe({comm_.context, from, tag});
             return found.has_value();
         };
         if (blocks) {
-            await(engine_, look);
-        } else if (!look()) {
+            comm_.await_held(name, look);
+        } else if (!comm_.template enter<station::glance>(name, look)) {
             progress_once(thread_state::get());
-            look();
+            comm_.template enter<station::glance>(name, look);
         }
         return found;
     }
@@ -210,8 +208,9 @@ private:
     }
 
     [[gnu::always_inline]] bool try_receive(const inlet& in, int from, int tag) const {
-        return from >= 0 && in.memory.contiguous() && in.target.resize == nullptr &&
-               engine_.held_by(thread_state::current()) && !engine_.fate().halted() &&
+        thread_state* const me = thread_state::current();
+        return from >= 0 && in.memory.contiguous() && in.target.resize == nullptr && engine_.held_by(me) &&
+               may_spin(*me, engine_) && !engine_.fate().halted() &&
                engine_.try_receive(comm_.world_rank(from), {comm_.context, from, tag},
                                    {in.memory.data, in.memory.size});
     }

@@ -169,7 +169,7 @@ public:
         constexpr const char* name = "wait_until";
         core_.enter(name, [] {});
         core_.require_waiting_allowed(name);
-        if (engine().held_by(thread_state::current()) && glimpse(engine(), reached)) return;
+        if (may_spin(thread_state::get(), engine()) && glimpse(reached)) return;
         wait({.reached = [&] { return reached() || (engine().fate().check(core_.site(name)), false); },
               .watch = [&](sleep_plan& plan) { remote_ ? plan.limit(nap) : void(); }});
     }
@@ -229,16 +229,18 @@ private:
 
     [[gnu::noinline]] std::unique_ptr<operation> launch(const char* name, direction way, region local,
                                                         int rank, destination remote, bool observed) {
-        auto op = core_.enter(name, [&] {
+        // Under one hold, so that another agent's flush sees both the mark and the access, or neither.
+        return core_.enter(name, [&]() -> std::unique_ptr<operation> {
             remote_targets::target& there = reach(rank);
+            auto op = std::make_unique<remote_access>(engine(), name, way, local, there.memory, remote);
             if (way == direction::put) remote_->mark(there, &remote_targets::target::unflushed_puts);
-            return std::make_unique<remote_access>(engine(), name, way, local, there.memory, remote);
+            const auto start = [this](remote_access& made) { made.start(accesses_); };
+            if (observed)
+                return core_.launch(std::move(op), {operation_kind::one_sided, name, rank, 0, local.size},
+                                    start);
+            start(*op);
+            return op;
         });
-        const auto start = [this](remote_access& made) { made.start(accesses_); };
-        if (observed)
-            return core_.launch(std::move(op), {operation_kind::one_sided, name, rank, 0, local.size}, start);
-        core_.enter(name, [&] { start(*op); });
-        return op;
     }
 
     [[gnu::noinline]] std::uint64_t ask(const char* name, int rank, window_host::order lead) {
@@ -274,9 +276,12 @@ private:
     [[gnu::noinline]] void flush_remote(int rank) {
         constexpr const char* name = "flush";
         core_.require_waiting_allowed(name);
-        core_.await_held(name, [&] { return accesses_ == 0; });
-        core_.enter(name, [&] { remote_->begin_flush(rank == no_rank ? no_rank : core_.world_rank(rank)); });
-        core_.await_held(name, [&] { return remote_->flushed(); });
+        bool begun = false;
+        core_.await_held(name, [&] {
+            if (!begun && (begun = accesses_ == 0))
+                remote_->begin_flush(rank == no_rank ? no_rank : core_.world_rank(rank));
+            return begun && remote_->flushed();
+        });
     }
 
     // Retiring: flush, meet the other ranks at a barrier, and free the memory.
