@@ -5,11 +5,13 @@ set(first_unit support/harness.cpp bootstrap/launchers.cpp messaging/matching_mo
                progress/endpoints.cpp progress/levels.cpp runtime/faults.cpp transport/channels.cpp
                asio/executor.cpp one_sided/active_messages.cpp one_sided/windows.cpp subsets/layouts.cpp)
 set(second_unit collectives/collectives.cpp collectives/groups.cpp collectives/simulated.cpp
-                adapters/placement.cpp subsets/profiles.cpp)
+                adapters/placement.cpp runtime/soak.cpp subsets/profiles.cpp)
 add_executable(weft_tests support/main.cpp ${first_unit} ${second_unit})
 set_source_files_properties(${first_unit} PROPERTIES UNITY_GROUP first)
 set_source_files_properties(${second_unit} PROPERTIES UNITY_GROUP second)
-set_target_properties(weft_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+set_source_files_properties(support/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_target_properties(weft_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP
+                      UNITY_BUILD_CODE_BEFORE_INCLUDE "// NOLINTNEXTLINE(bugprone-suspicious-include)")
 target_include_directories(weft_tests PRIVATE .)
 target_compile_definitions(weft_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
 target_link_libraries(weft_tests PRIVATE weft::weft weft::placement weft::trace weft_development doctest::doctest)
@@ -34,6 +36,13 @@ add_suite(ranks 2+2)
 if(WEFT_SANITIZE STREQUAL "thread")
   set_tests_properties(ranks.2+2 PROPERTIES DISABLED TRUE) # it cannot see into UCX or another process
 endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND NOT WEFT_SANITIZE STREQUAL "thread")
+  add_executable(fuzz_decoders fuzz/decoders.cpp)
+  target_compile_options(fuzz_decoders PRIVATE -fsanitize=fuzzer)
+  target_link_options(fuzz_decoders PRIVATE -fsanitize=fuzzer)
+  target_link_libraries(fuzz_decoders PRIVATE weft::local weft_development)
+  weft_add_test(fuzz COMMAND $<TARGET_FILE:fuzz_decoders> -seed=1 -max_total_time=20 -max_len=400 -verbosity=0)
+endif()
 if(WEFT_SANITIZE)
   return()
 endif()
@@ -55,7 +64,18 @@ add_suite(huge 1+1)
 add_suite(resources 2)
 add_suite(simulated 1)
 add_suite(faults 1 LABELS noisy)
+add_suite(soak 2+2 LABELS long TIMEOUT 900)
 add_suite(long 1 LABELS noisy long TIMEOUT 3600)
+
+# It links no UCX, which shows that it needs none.
+add_executable(weft_leanest_tests support/main.cpp support/harness.cpp collectives/collectives.cpp collectives/groups.cpp
+                                  messaging/point_to_point.cpp progress/endpoints.cpp)
+target_include_directories(weft_leanest_tests PRIVATE .)
+target_compile_definitions(weft_leanest_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS WEFT_TEST_LEANEST)
+target_compile_options(weft_leanest_tests PRIVATE -O0)
+target_link_libraries(weft_leanest_tests PRIVATE weft::local weft_development doctest::doctest)
+set_target_properties(weft_leanest_tests PROPERTIES UNITY_BUILD ON EXPORT_COMPILE_COMMANDS OFF)
+weft_add_test(leanest COMMAND $<TARGET_FILE:weft_leanest_tests> --test-suite=ranks,alone)
 
 set(project ${CMAKE_CURRENT_SOURCE_DIR}/project)
 weft_add_test(project.layers COMMAND ${project}/layers)

@@ -80,14 +80,16 @@ public:
     }
 
     template <buffer B>
-    request isend(B&& buffer, int to, int tag = 0, member who = {}) requires lasting<B> {
+    [[gnu::always_inline]] request isend(B&& buffer, int to, int tag = 0,
+                                         member who = {}) requires lasting<B> {
         if (who)
             return request(messages().send_jointly(who, false, "isend", detail::region_of(buffer), to, tag));
         return messages().isend("isend", detail::region_of(buffer), to, tag, false);
     }
 
     template <buffer B>
-    request irecv(B&& buffer, int from, int tag = 0, member who = {}) requires writable<B> && lasting<B> {
+    [[gnu::always_inline]] request irecv(B&& buffer, int from, int tag = 0,
+                                         member who = {}) requires writable<B> && lasting<B> {
         if (who)
             return request(messages().recv_jointly(who, false, "irecv", detail::inlet_of(buffer), from, tag));
         return messages().irecv("irecv", detail::inlet_of(buffer), from, tag);

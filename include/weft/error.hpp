@@ -83,22 +83,30 @@ namespace detail {
 
 inline errc code_of(const error& failure) noexcept { return static_cast<errc>(failure.code().value()); }
 
-[[noreturn, gnu::cold, gnu::noinline]] void raise(errc code, auto... parts) {
-    throw error(code, text("weft: ", parts...));
+[[noreturn, gnu::cold, gnu::noinline]] inline void raise_parts(errc code,
+                                                               std::initializer_list<text_part> parts) {
+    throw error(code, join({"weft: ", join(parts)}));
 }
+
+[[noreturn, gnu::cold, gnu::noinline]] void raise(errc code, auto... parts) { raise_parts(code, {parts...}); }
 
 // The call that an error is about.
 struct call_site {
     const char* operation;
     int world_rank;
 
-    [[gnu::cold]] error failure(errc code, const std::string& cause) const {
-        return {code, text("weft: ", operation, " on world rank ", world_rank, ": ", cause)};
+    [[gnu::cold, gnu::noinline]] error failure(errc code, const std::string& cause) const {
+        return {code, join({"weft: ", operation, " on world rank ", world_rank, ": ", cause})};
+    }
+
+    [[noreturn, gnu::cold, gnu::noinline]] void refuse(errc code,
+                                                       std::initializer_list<text_part> parts) const {
+        throw failure(code, join(parts));
     }
 };
 
 [[noreturn, gnu::cold, gnu::noinline]] void refuse(call_site site, errc code, auto... parts) {
-    throw site.failure(code, text(parts...));
+    site.refuse(code, {parts...});
 }
 
 }  // namespace detail

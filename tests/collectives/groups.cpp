@@ -20,7 +20,7 @@ void with_members(int size, const std::function<void(weft::agent_group::member)>
 TEST_SUITE_BEGIN("ranks");
 
 TEST_CASE("every collective is right when ranks use groups of different sizes, or none") {
-    on_every_rank([](weft::comm& world) {
+    on_every_rank([](comm& world) {
         std::mt19937 script(3);  // NOLINT(cert-msc32-c,cert-msc51-cpp)
         for (int i = 0; i < 3 * collective_count; ++i) {
             const trial one(random_problem(script, i % collective_count, world.size()), world.rank(),
@@ -36,7 +36,7 @@ TEST_CASE("every collective is right when ranks use groups of different sizes, o
 }
 
 TEST_CASE("a group's message keeps member 0's place, and its buffer is untouched until all have called") {
-    on_a_pair([](weft::comm& world, int other, bool first) {
+    on_a_pair([](comm& world, int other, bool first) {
         for (const std::size_t size : {10, 5000, 3000000}) {
             weft::agent_group group(2);
             bytes data(size);
@@ -60,7 +60,7 @@ TEST_CASE("a group's message keeps member 0's place, and its buffer is untouched
 }
 
 TEST_CASE("a member's wait ends although member 0 does not wait") {
-    on_a_pair([](weft::comm& world, int other, bool first) {
+    on_a_pair([](comm& world, int other, bool first) {
         weft::agent_group group(2);
         bytes data = first ? pattern(2000000, 1) : bytes(2000000);
         const auto call = [&](int member) {
@@ -76,7 +76,7 @@ TEST_CASE("a member's wait ends although member 0 does not wait") {
 }
 
 TEST_CASE("members that disagree all get a mismatch, and no message is lost") {
-    on_a_pair([](weft::comm& world, int other, bool first) {
+    on_a_pair([](comm& world, int other, bool first) {
         std::array<int, 2> values{};
         if (!first) world.probe(other);
         if (first) world.send(5, other);
@@ -97,17 +97,17 @@ TEST_CASE("members that disagree all get a mismatch, and no message is lost") {
 }
 
 TEST_CASE("members with endpoints of their own stripe a large message over them") {
-    weft::endpoint_set endpoints(own_count());
+    endpoint_set endpoints(own_count());
     const int last = endpoints.world_size() - 1;
     const bool sends = endpoints.process_rank() == 0;
     if (endpoints.process_count() == 1 ||
         !(sends || endpoints.locate(last).process == endpoints.process_rank()))
         return;
     weft::agent_group group(endpoints.size());
-    weft::comm& owner = endpoints[sends ? 0 : endpoints.size() - 1].world();
+    comm& owner = endpoints[sends ? 0 : endpoints.size() - 1].world();
     const bytes message = pattern(40'000'000, 6);
     bytes in(message.size());
-    endpoints.run([&](weft::agent& me) {
+    endpoints.run([&](agent& me) {
         const auto who = group[sends ? me.endpoint().index() : endpoints.size() - 1 - me.endpoint().index()];
         for (int i = 0; i < 3; ++i)
             sends ? owner.send(message, last, 0, who) : void(owner.recv(in, 0, 0, who));
@@ -120,7 +120,7 @@ TEST_SUITE_END();
 TEST_SUITE_BEGIN("alone");
 
 TEST_CASE("members share a large reduction, and get the bits that one thread does") {
-    on_threads(2, [](weft::comm& world) {
+    on_threads(2, [](comm& world) {
         std::mutex mutex;
         std::set<std::thread::id> workers;
         std::atomic<bool> shared{false};
@@ -143,7 +143,7 @@ TEST_CASE("members share a large reduction, and get the bits that one thread doe
 }
 
 TEST_CASE("an exception unwinds past a group's request that lacks a member") {
-    const auto body = [](weft::comm& world) {
+    const auto body = [](comm& world) {
         weft::agent_group group(2);
         int value = 0;
         const weft::request receiving = world.irecv(value, 0, 0, group[0]);
@@ -159,7 +159,7 @@ TEST_CASE("a group's size and its members' indexes are checked") {
 }
 
 TEST_CASE("members that wait for one that never calls fail when the job does, or the group goes") {
-    on_threads(1, [](weft::comm& world) {
+    on_threads(1, [](comm& world) {
         int value = 0;
         weft::request orphan;
         {

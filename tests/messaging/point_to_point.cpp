@@ -6,8 +6,9 @@
 namespace test {
 TEST_SUITE_BEGIN("ranks");
 
-TEST_CASE("messages of every size arrive whole, around a ring, by every kind of call") {
-    on_every_rank([](weft::comm& world) {
+TEST_CASE("messages of every size arrive whole, around a ring, by every kind of call" *
+          needs(profile::tags)) {
+    on_every_rank([](comm& world) {
         const int next = (world.rank() + 1) % world.size();
         const int previous = (world.rank() + world.size() - 1) % world.size();
         for (int lap = 0; lap < 2; ++lap) {  // by the second, channels between processes have their rings
@@ -33,7 +34,7 @@ TEST_CASE("messages of every size arrive whole, around a ring, by every kind of 
 }
 
 TEST_CASE("a rank can send to itself, and to no_rank") {
-    on_every_rank([](weft::comm& world) {
+    on_every_rank([](comm& world) {
         for (const std::size_t size : sizes) {
             bytes in(size);
             world.sendrecv(pattern(size, 3), world.rank(), in, world.rank());
@@ -49,7 +50,7 @@ TEST_CASE("a rank can send to itself, and to no_rank") {
 }
 
 TEST_CASE("a stream of small messages keeps its order, however far the sender is ahead") {
-    on_a_pair([](weft::comm& world, int other, bool first) {
+    on_a_pair([](comm& world, int other, bool first) {
         int out_of_order = 0;
         for (int i = 0, got = 0; i < 50000; ++i) {
             if (first) world.send(i, other);
@@ -60,7 +61,7 @@ TEST_CASE("a stream of small messages keeps its order, however far the sender is
 }
 
 TEST_CASE("two ranks can both send a few kilobytes before either receives") {
-    on_a_pair([](weft::comm& world, int other, bool /*first*/) {
+    on_a_pair([](comm& world, int other, bool /*first*/) {
         for (const std::size_t size : {8, 2000, 16000}) {
             bytes in(size);
             world.send(pattern(size, 1), other);
@@ -70,8 +71,8 @@ TEST_CASE("two ranks can both send a few kilobytes before either receives") {
     });
 }
 
-TEST_CASE("a synchronous send waits for its receive") {
-    on_a_pair([](weft::comm& world, int other, bool first) {
+TEST_CASE("a synchronous send waits for its receive" * needs(profile::tags)) {
+    on_a_pair([](comm& world, int other, bool first) {
         int value = first ? 7 : 0;
         if (first) {
             weft::request sending = world.issend(value, other, 1);
@@ -86,8 +87,9 @@ TEST_CASE("a synchronous send waits for its receive") {
     });
 }
 
-TEST_CASE("a message goes to the earliest receive that admits it") {
-    on_a_pair([](weft::comm& world, int other, bool first) {
+TEST_CASE("a message goes to the earliest receive that admits it" *
+          needs(profile::wildcards && profile::tags)) {
+    on_a_pair([](comm& world, int other, bool first) {
         if (first) {
             world.probe(other, 9);
             for (int i = 1; i <= 5; ++i) world.send(i, other, 4);
@@ -103,8 +105,9 @@ TEST_CASE("a message goes to the earliest receive that admits it") {
     });
 }
 
-TEST_CASE("messages of unknown sizes from any source are each whole, and in order for each sender") {
-    on_every_rank([](weft::comm& world) {
+TEST_CASE("messages of unknown sizes from any source are each whole, and in order for each sender" *
+          needs(profile::wildcards && profile::tags)) {
+    on_every_rank([](comm& world) {
         if (world.rank() != 0) {
             for (const std::size_t size : sizes)
                 world.send(pattern(size, world.rank()), 0, static_cast<int>(size % 5));
@@ -125,7 +128,7 @@ TEST_CASE("messages of unknown sizes from any source are each whole, and in orde
 }
 
 TEST_CASE("a message that is too long is truncated, with both sizes, and its sender completes") {
-    on_a_pair([](weft::comm& world, int other, bool first) {
+    on_a_pair([](comm& world, int other, bool first) {
         for (const std::size_t size : {100, 5000, 3000000}) {
             if (first) {
                 world.send(pattern(size, 0), other);
@@ -145,7 +148,7 @@ TEST_CASE("a message that is too long is truncated, with both sizes, and its sen
 }
 
 TEST_CASE("a message that is no whole number of elements is a mismatch") {
-    on_a_pair([](weft::comm& world, int other, bool first) {
+    on_a_pair([](comm& world, int other, bool first) {
         if (first) {
             for (const std::size_t size : {13, 4, 13, 16}) world.send(bytes(size), other);
             return;
@@ -159,8 +162,8 @@ TEST_CASE("a message that is no whole number of elements is a mismatch") {
     });
 }
 
-TEST_CASE("a receive of 10 MB that is cancelled as its send arrives loses nothing") {
-    on_a_pair([](weft::comm& world, int other, bool first) {
+TEST_CASE("a receive of 10 MB that is cancelled as its send arrives loses nothing" * needs(profile::tags)) {
+    on_a_pair([](comm& world, int other, bool first) {
         const bytes message = pattern(10'000'000, 1);
         bytes in(message.size());
         for (int delay = 0; delay < 8; ++delay) {
@@ -185,7 +188,7 @@ TEST_CASE("a receive of 10 MB that is cancelled as its send arrives loses nothin
 }
 
 TEST_CASE("destroying a request withdraws its unmatched receive") {
-    on_every_rank([](weft::comm& world) {
+    on_every_rank([](comm& world) {
         int dropped = 0;
         int kept = 0;
         { const weft::request receiving = world.irecv(dropped, world.rank()); }
@@ -194,8 +197,9 @@ TEST_CASE("destroying a request withdraws its unmatched receive") {
     });
 }
 
-TEST_CASE("wait_any returns each request once, and wait_all finishes all before it throws") {
-    on_every_rank([](weft::comm& world) {
+TEST_CASE("wait_any returns each request once, and wait_all finishes all before it throws" *
+          needs(profile::tags)) {
+    on_every_rank([](comm& world) {
         std::array<int, 3> got{};
         std::array<weft::request, 4> requests;
         for (int i = 0; i < 3; ++i) requests[i + 1] = world.irecv(got[i], world.rank(), i);
@@ -218,7 +222,7 @@ TEST_CASE("wait_any returns each request once, and wait_all finishes all before 
 }
 
 TEST_CASE("every endpoint keeps 32 sends of 128 KiB in flight") {
-    on_every_rank([](weft::comm& world) {
+    on_every_rank([](comm& world) {
         const int to = (world.rank() + world.size() / 2) % world.size();
         const int from = (world.rank() - world.size() / 2 + world.size()) % world.size();
         std::vector<bytes> out;
@@ -234,8 +238,9 @@ TEST_CASE("every endpoint keeps 32 sends of 128 KiB in flight") {
     });
 }
 
-TEST_CASE("a flood is held at its sender, and does not block a message whose receive is posted") {
-    on_a_pair([](weft::comm& world, int other, bool first) {
+TEST_CASE("a flood is held at its sender, and does not block a message whose receive is posted" *
+          needs(profile::tags)) {
+    on_a_pair([](comm& world, int other, bool first) {
         std::vector<std::array<int, 250>> values(5000);
         int token = 0;
         if (first) {
@@ -259,8 +264,9 @@ TEST_CASE("a flood is held at its sender, and does not block a message whose rec
     });
 }
 
-TEST_CASE("bad arguments are refused by name, and the endpoint stays usable") {
-    on_every_rank([](weft::comm& world) {
+TEST_CASE("bad arguments are refused by name, and the endpoint stays usable" *
+          needs(profile::wildcards && profile::tags)) {
+    on_every_rank([](comm& world) {
         int value = 0;
         const auto refused = [](const std::function<void()>& call, const std::string& words) {
             const failure got = failure_of(call);
@@ -288,7 +294,7 @@ TEST_CASE("bad arguments are refused by name, and the endpoint stays usable") {
 TEST_SUITE_END();
 
 TEST_CASE("small messages and collectives allocate nothing" * doctest::test_suite("resources")) {
-    on_threads(2, [](weft::comm& world) {
+    on_threads(2, [](comm& world) {
         std::array<weft::request, 2> requests;
         std::array<int, 100> values{};
         const auto traffic = [&] {
@@ -309,7 +315,7 @@ TEST_CASE("small messages and collectives allocate nothing" * doctest::test_suit
 }
 
 TEST_CASE("2^31 + 17 bytes are sent and broadcast intact" * doctest::test_suite("huge")) {
-    on_every_rank([](weft::comm& world) {
+    on_every_rank([](comm& world) {
         bytes data((std::size_t{1} << 31) + 17);
         const bytes tile = pattern(1000003, 5);
         const auto for_each_tile = [&](auto visit) {

@@ -8,12 +8,12 @@ namespace test {
 TEST_SUITE_BEGIN("ranks");
 
 TEST_CASE("ranks are numbered by process and then by index") {
-    weft::endpoint_set endpoints(own_count());
+    endpoint_set endpoints(own_count());
     CHECK(endpoints.end() - endpoints.begin() == own_count());
-    CHECK(weft::agent::current() == nullptr);
-    endpoints.run([&](weft::agent& me) {
+    CHECK(agent::current() == nullptr);
+    endpoints.run([&](agent& me) {
         const weft::location here{endpoints.process_rank(), me.endpoint().index()};
-        CHECK(weft::agent::current() == &me);
+        CHECK(agent::current() == &me);
         CHECK((me.process().rank() == here.index && me.process().size() == endpoints.size()));
         CHECK(
             (me.world().rank() == endpoints.world_rank(here) && endpoints.locate(me.world().rank()) == here));
@@ -23,7 +23,7 @@ TEST_CASE("ranks are numbered by process and then by index") {
         me.world().allgather(here, all);
         CHECK(std::ranges::is_sorted(
             all, {}, [](weft::location each) { return std::pair(each.process, each.index); }));
-        weft::comm* const leaders = me.endpoint().leaders();
+        comm* const leaders = me.endpoint().leaders();
         CHECK((leaders != nullptr) == (here.index == 0));
         if (leaders == nullptr) return;
         CHECK(leaders->size() == std::ranges::count(all, 0, &weft::location::index));
@@ -37,11 +37,11 @@ TEST_CASE("ranks are numbered by process and then by index") {
 }
 
 TEST_CASE("one thread drives all its endpoints while it waits on one") {
-    weft::endpoint_set endpoints(own_count());
-    std::deque<weft::agent> agents(endpoints.begin(), endpoints.end());
+    endpoint_set endpoints(own_count());
+    std::deque<agent> agents(endpoints.begin(), endpoints.end());
     std::vector<weft::request> requests;
     std::vector<std::vector<int>> sums(agents.size(), std::vector(50000, 1));
-    for (weft::agent& each : agents) {
+    for (agent& each : agents) {
         std::vector<int>& sum = sums[each.endpoint().index()];
         requests.push_back(each.world().iallreduce(sum, sum, weft::reproducible(std::plus{})));
     }
@@ -49,36 +49,37 @@ TEST_CASE("one thread drives all its endpoints while it waits on one") {
     for (const auto& sum : sums) CHECK(std::ranges::count(sum, endpoints.world_size()) == 50000);
 }
 
-TEST_CASE("an endpoint passes between threads with operations pending, and is driven in between") {
-    weft::endpoint_set endpoints(own_count());
+TEST_CASE("an endpoint passes between threads with operations pending, and is driven in between" *
+          needs(profile::wildcards)) {
+    endpoint_set endpoints(own_count());
     const bytes message = pattern(500000, 2);
     std::vector<bytes> in(endpoints.size(), bytes(message.size()));
     std::vector<weft::request> pending(endpoints.size());
-    const auto next_of = [&](weft::agent& me) { return (me.world().rank() + 1) % endpoints.world_size(); };
-    endpoints.run([&](weft::agent& me) {
+    const auto next_of = [&](agent& me) { return (me.world().rank() + 1) % endpoints.world_size(); };
+    endpoints.run([&](agent& me) {
         pending[me.endpoint().index()] = me.world().irecv(in[me.endpoint().index()], weft::any_source);
     });
-    for (weft::endpoint& each : endpoints) {  // one at a time, so the receiver has no thread
+    for (endpoint& each : endpoints) {  // one at a time, so the receiver has no thread
         std::jthread([&] {
-            weft::agent me(each);
+            agent me(each);
             me.world().ssend(message, next_of(me));
         }).join();
     }
-    endpoints.run([&](weft::agent& me) {
+    endpoints.run([&](agent& me) {
         pending[me.endpoint().index()].wait();
         CHECK((in[me.endpoint().index()] == message));
     });
 }
 
 TEST_CASE("messages sent before anyone attaches are kept") {
-    weft::endpoint_set endpoints(own_count());
+    endpoint_set endpoints(own_count());
     const int last = endpoints.world_size() - 1;
     if (endpoints.process_rank() == 0) {
-        const weft::agent me(endpoints[0]);
+        const agent me(endpoints[0]);
         for (int i = 0; i < 1000; ++i) me.world().send(i, last);
     }
     if (const auto [process, index] = endpoints.locate(last); process == endpoints.process_rank()) {
-        const weft::agent me(endpoints[index]);
+        const agent me(endpoints[index]);
         for (int i = 0, got = 0; i < 1000; ++i) {
             me.world().recv(got, 0);
             CHECK(got == i);
@@ -86,24 +87,25 @@ TEST_CASE("messages sent before anyone attaches are kept") {
     }
 }
 
-TEST_CASE("close finishes what is in flight, cancels the rest, and lets everything else be destroyed later") {
+TEST_CASE("close finishes what is in flight, cancels the rest, and lets everything else be destroyed later" *
+          needs(profile::wildcards && profile::tags)) {
     const bytes message = pattern(3000000, 4);
     std::vector<bytes> in(own_count(), bytes(message.size()));
     std::vector<weft::request> matched;
     std::vector<weft::request> unmatched;
-    std::deque<weft::agent> agents;
-    std::vector<weft::comm> comms;
+    std::deque<agent> agents;
+    std::vector<comm> comms;
     int never = 0;
     {
-        weft::endpoint_set endpoints(own_count());
+        endpoint_set endpoints(own_count());
         std::mutex mutex;
-        endpoints.run([&](weft::agent& me) {
-            weft::comm copy = me.world().dup();
+        endpoints.run([&](agent& me) {
+            comm copy = me.world().dup();
             const std::scoped_lock lock(mutex);
             comms.push_back(std::move(copy));
         });
-        for (weft::endpoint& each : endpoints) {
-            weft::comm& world = agents.emplace_back(each).world();
+        for (endpoint& each : endpoints) {
+            comm& world = agents.emplace_back(each).world();
             const int next = (world.rank() + 1) % world.size();
             matched.push_back(world.isend(message, next));
             matched.push_back(world.irecv(in[each.index()], weft::any_source));
@@ -112,25 +114,25 @@ TEST_CASE("close finishes what is in flight, cancels the rest, and lets everythi
         }
         endpoints.close();
         endpoints.close();
-        CHECK(weft::agent::current() == nullptr);
+        CHECK(agent::current() == nullptr);
     }
     weft::wait_all(matched);
     for (const bytes& each : in) CHECK((each == message));
     for (weft::request& each : unmatched) CHECK(failure_of([&] { each.wait(); }) == weft::errc::cancelled);
-    for (weft::comm& each : comms) CHECK(failure_of([&] { each.send(1, 0); }) == weft::errc::not_attached);
+    for (comm& each : comms) CHECK(failure_of([&] { each.send(1, 0); }) == weft::errc::not_attached);
     std::jthread([&] { comms.clear(), agents.clear(), matched.clear(); }).join();
 }
 
-TEST_CASE("two sets are alive at once, and apart") {
-    weft::endpoint_set one(own_count());
-    weft::endpoint_set two(1);
-    two.run([&](weft::agent& me) { me.world().send(2, me.world().rank()); });
-    one.run([&](weft::agent& me) { CHECK_FALSE(me.world().try_probe(weft::any_source)); });
-    two.run([&](weft::agent& me) { CHECK(me.world().probe(weft::any_source).source == me.world().rank()); });
+TEST_CASE("two sets are alive at once, and apart" * needs(profile::wildcards)) {
+    endpoint_set one(own_count());
+    endpoint_set two(1);
+    two.run([&](agent& me) { me.world().send(2, me.world().rank()); });
+    one.run([&](agent& me) { CHECK_FALSE(me.world().try_probe(weft::any_source)); });
+    two.run([&](agent& me) { CHECK(me.world().probe(weft::any_source).source == me.world().rank()); });
 }
 
 TEST_CASE("a rank that waits sleeps, and no wake-up is lost") {
-    on_a_pair([](weft::comm& world, int other, bool first) {
+    on_a_pair([](comm& world, int other, bool first) {
         int value = 0;
         for (int i = 0; i < 300; ++i) {  // the pauses straddle the moment at which the other falls asleep
             if (first == (i % 2 == 0)) std::this_thread::sleep_for(i * 5us);
@@ -143,12 +145,12 @@ TEST_CASE("a rank that waits sleeps, and no wake-up is lost") {
     });
 }
 
-TEST_CASE("a rank that throws ends every wait with its text") {
+TEST_CASE("a rank that throws ends every wait with its text" * needs(profile::tags)) {
     for (const bool pending : {false, true}) {
-        weft::endpoint_set endpoints(own_count());
-        endpoints.run([](weft::agent& me) { me.world().barrier(); });
-        const auto body = [&](weft::agent& me) {
-            weft::comm& world = me.world();
+        endpoint_set endpoints(own_count());
+        endpoints.run([](agent& me) { me.world().barrier(); });
+        const auto body = [&](agent& me) {
+            comm& world = me.world();
             std::vector<int> data(200000);
             if (world.rank() == 0) {
                 for (int i = 1; i < world.size(); ++i) world.probe(i, 7);
@@ -173,11 +175,12 @@ TEST_CASE("a rank that throws ends every wait with its text") {
     }
 }
 
-TEST_CASE("an abort in the middle of large operations gives every buffer back untouched afterwards") {
+TEST_CASE("an abort in the middle of large operations gives every buffer back untouched afterwards" *
+          needs(profile::wildcards)) {
     for (int delay = 0; delay < 4; ++delay) {
-        weft::endpoint_set endpoints(own_count());
-        endpoints.run([&](weft::agent& me) {
-            weft::comm& world = me.world();
+        endpoint_set endpoints(own_count());
+        endpoints.run([&](agent& me) {
+            comm& world = me.world();
             std::vector<int> data(400000);
             std::vector<int> in(data.size());
             const failure got = failure_of([&] {
@@ -203,16 +206,17 @@ TEST_CASE("an abort in the middle of large operations gives every buffer back un
 
 TEST_CASE("a count that one process gets wrong fails in all of them") {
     const weft::bootstrap job = weft::bootstrap::detect();
-    const failure negative = failure_of([&] { weft::endpoint_set(job.rank == job.size - 1 ? -2 : 1); });
+    const failure negative = failure_of([&] { endpoint_set(job.rank == job.size - 1 ? -2 : 1); });
     CHECK((negative == weft::errc::invalid_argument && negative.says("-2")));
-    CHECK(failure_of([&] { weft::endpoint_set(job.rank == 0 ? INT_MAX : 1); }) == weft::errc::limit_exceeded);
+    CHECK(failure_of([&] { endpoint_set(job.rank == 0 ? INT_MAX : 1); }) == weft::errc::limit_exceeded);
 }
 
 TEST_SUITE_END();
 TEST_SUITE_BEGIN("alone");
 
-TEST_CASE("an exception that is caught after it destroyed a pending send still aborts the job") {
-    on_threads(2, [](weft::comm& world) {
+TEST_CASE("an exception that is caught after it destroyed a pending send still aborts the job" *
+          needs(profile::tags)) {
+    on_threads(2, [](comm& world) {
         const bytes large(1 << 20);
         if (world.rank() == 0) {
             try {
@@ -227,7 +231,7 @@ TEST_CASE("an exception that is caught after it destroyed a pending send still a
 
 TEST_CASE("a reduction that throws aborts the job") {
     for (const std::size_t count : {1, 100000}) {
-        on_threads(3, [&](weft::comm& world) {
+        on_threads(3, [&](comm& world) {
             std::vector<int> data(count);
             const failure got = failure_of([&] {
                 world.allreduce(data, data, [](int, int) -> int { throw std::range_error("overflow"); });
@@ -238,13 +242,13 @@ TEST_CASE("a reduction that throws aborts the job") {
 }
 
 TEST_CASE("a pending receive may be destroyed by a thread that is no agent") {
-    weft::endpoint_set endpoints(weft::bootstrap{}, 1);
+    endpoint_set endpoints(weft::bootstrap{}, 1);
     int value = 0;
     std::optional<weft::request> receiving;
-    endpoints.run([&](weft::agent& me) { receiving = me.world().irecv(value, 0); });
+    endpoints.run([&](agent& me) { receiving = me.world().irecv(value, 0); });
     CHECK(failure_of([&] { receiving->wait(); }) == weft::errc::not_attached);
     receiving.reset();
-    endpoints.run([&](weft::agent& me) {
+    endpoints.run([&](agent& me) {
         me.world().send(1, 0);
         CHECK(me.world().probe(0).bytes == sizeof(int));
     });
@@ -252,11 +256,12 @@ TEST_CASE("a pending receive may be destroyed by a thread that is no agent") {
 
 TEST_SUITE_END();
 
-TEST_CASE("1,024 endpoints run in under 128 KiB each" * doctest::test_suite("resources")) {
+TEST_CASE("1,024 endpoints run in under 128 KiB each" * needs(profile::wildcards) *
+          doctest::test_suite("resources")) {
     const std::size_t before = resident_bytes();
-    weft::endpoint_set endpoints(weft::bootstrap{}, 1024);
-    endpoints.run([](weft::agent& me) {
-        weft::comm& world = me.world();
+    endpoint_set endpoints(weft::bootstrap{}, 1024);
+    endpoints.run([](agent& me) {
+        comm& world = me.world();
         world.barrier();
         CHECK(world.allreduce(world.rank(), std::plus{}) == 1023 * 512);
         int previous = 0;

@@ -1,8 +1,13 @@
 #include "support/forked.hpp"
 
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 
 #include <cstdlib>
+#include <fstream>
 #include <random>
 
 namespace test {
@@ -60,6 +65,18 @@ void kill_one_of_three(unsigned seed) {
     }
 }
 
+bool deny_cross_memory_attach() {
+    std::array<sock_filter, 5> rules{{
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 2, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_writev, 1, 0),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+    }};
+    const sock_fprog program{rules.size(), rules.data()};
+    return ::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0;
+}
+
 }  // namespace
 
 TEST_SUITE_BEGIN("faults");
@@ -87,6 +104,35 @@ TEST_CASE("2x16 over tcp with few file descriptors works, or names the limit") {
                           report.ended_with.what);
         }
     }
+}
+
+// As in a container: System V memory is refused, /dev/shm has 64 MB, and no process may read another's
+// memory.
+TEST_CASE("2x16 with little shared memory and no cross-memory attach works, or names the limit") {
+    forked_job container(1, [](const weft::bootstrap& /*alone*/) {
+        if (::unshare(CLONE_NEWNS | CLONE_NEWIPC) != 0) return void(MESSAGE("not run: it needs root"));
+        const bool confined = ::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) == 0 &&
+                              ::mount("none", "/dev/shm", "tmpfs", 0, "size=64m") == 0 &&
+                              (std::ofstream("/proc/sys/kernel/shmall") << 1 << std::flush) &&
+                              deny_cross_memory_attach();
+        if (!confined) std::abort();
+        forked_job job(2, [](const weft::bootstrap& others) {
+            weft::endpoint_set endpoints(others, 16);
+            endpoints.run([](weft::agent& me) {
+                std::vector<int> data(32 * 30000, me.world().rank());
+                for (int i = 0; i < 3; ++i) me.world().alltoall(data, data);
+                if (data.back() != 31) std::abort();
+            });
+            endpoints.close();
+        });
+        for (const auto& [status, ended_with, at] : job.finish()) {
+            if (status != 0 || (ended_with.code && ended_with != weft::errc::limit_exceeded))
+                throw std::runtime_error("failed: " + ended_with.what);
+        }
+    });
+    const auto report = container.finish()[0];
+    CHECK(report.status == 0);
+    CHECK_MESSAGE(report.ended_with.what.empty(), report.ended_with.what);
 }
 
 TEST_CASE("an allgather that fails, or mixes up the ranks, is a bootstrap failure") {

@@ -15,22 +15,22 @@ int own_count() {
     return count;
 }
 
-void on_every_rank(const std::function<void(weft::comm&)>& body, weft::options settings) {
-    weft::endpoint_set endpoints(own_count(), settings);
-    endpoints.run([&](weft::agent& me) { body(me.world()); });
+void on_every_rank(const std::function<void(comm&)>& body, weft::options settings) {
+    endpoint_set endpoints(own_count(), settings);
+    endpoints.run([&](agent& me) { body(me.world()); });
     endpoints.close();
 }
 
-void on_a_pair(const std::function<void(weft::comm&, int, bool)>& body) {
-    on_every_rank([&](weft::comm& world) {
+void on_a_pair(const std::function<void(comm&, int, bool)>& body) {
+    on_every_rank([&](comm& world) {
         const int last = world.size() - 1;
         if (world.rank() == 0 || world.rank() == last) body(world, last - world.rank(), world.rank() == 0);
     });
 }
 
-void on_threads(int count, const std::function<void(weft::comm&)>& body) {
-    weft::endpoint_set endpoints(weft::bootstrap{}, count);
-    endpoints.run([&](weft::agent& me) { body(me.world()); });
+void on_threads(int count, const std::function<void(comm&)>& body) {
+    endpoint_set endpoints(weft::bootstrap{}, count);
+    endpoints.run([&](agent& me) { body(me.world()); });
 }
 
 bytes pattern(std::size_t size, std::uint64_t seed) {

@@ -17,16 +17,37 @@ namespace test {
 using namespace std::chrono_literals;
 using bytes = std::vector<unsigned char>;
 
+// The core's tests are built a second time, for the leanest profile.
+#ifdef WEFT_TEST_LEANEST
+struct profile : weft::default_profile {
+    static constexpr bool network = false;
+    static constexpr bool wildcards = false;
+    static constexpr bool tags = false;
+    static constexpr bool shared_endpoints = false;
+    static constexpr bool one_sided = false;
+    static constexpr bool tuned_collectives = false;
+};
+#else
+using profile = weft::default_profile;
+#endif
+
+using comm = weft::basic_comm<profile>;
+using endpoint = weft::basic_endpoint<profile>;
+using agent = weft::basic_agent<profile>;
+using endpoint_set = weft::basic_endpoint_set<profile>;
+
+inline doctest::skip needs(bool switches) { return doctest::skip(!switches); }
+
 // This process's count in WEFT_TEST_LAYOUT, which lists one for each process, as in "3+0+2".
 int own_count();
 
-void on_every_rank(const std::function<void(weft::comm&)>& body, weft::options settings = {});
+void on_every_rank(const std::function<void(comm&)>& body, weft::options settings = {});
 
 // On the first and the last rank, which are in different processes if there are several.
-void on_a_pair(const std::function<void(weft::comm&, int other, bool first)>& body);
+void on_a_pair(const std::function<void(comm&, int other, bool first)>& body);
 
 // In this process alone, with this many ranks.
-void on_threads(int count, const std::function<void(weft::comm&)>& body);
+void on_threads(int count, const std::function<void(comm&)>& body);
 
 // Bytes that depend on the seed and on their place.
 bytes pattern(std::size_t size, std::uint64_t seed);

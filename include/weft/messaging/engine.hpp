@@ -30,6 +30,10 @@ public:
     }
 
     [[gnu::always_inline]] bool try_send(int to, const packet_header& header, byte_view data) override {
+        if constexpr (Profile::shared_endpoints) {
+            if (to == world_rank() && level() == thread_level::multiple) [[unlikely]]
+                return try_hand_over({header.context, header.source, header.tag}, header.check, data);
+        }
         return out_.try_send(to, header, data);
     }
 
@@ -227,6 +231,19 @@ private:
         advanced |= poll(effort::thorough);
         if (advanced) plan.limit({});
         return advanced;
+    }
+
+    // From one agent to another of the same endpoint. Delivering it now spares the receiver the lock.
+    [[gnu::noinline]] bool try_hand_over(envelope key, std::uint8_t check, byte_view data) {
+        const packet_header header{
+            .check = check, .source = key.source, .tag = key.tag, .context = key.context};
+        peer& self = board_.peer(world_rank());
+        const bool in_order = self.sends.empty() && self.out.position() == self.in.position();
+        if (!in_order || data.size() > local_ring_shape.max_payload || self.credit < charge_for(data.size()))
+            return false;
+        self.credit -= charge_for(data.size());
+        fate().guard([&] { in_.on_eager(self, header, data); });
+        return true;
     }
 
     [[gnu::cold, gnu::noinline]] void give_up(receive_op& op) noexcept {

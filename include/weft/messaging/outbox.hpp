@@ -47,16 +47,16 @@ public:
     outbox(station& own, switchboard& board, list<transfer>& underway) noexcept
         : own_(own), board_(board), underway_(underway) {}
 
-    [[gnu::always_inline]] bool try_send(int rank, packet_header header, byte_view data) {
+    [[gnu::always_inline]] bool try_send(int rank, const packet_header& label, byte_view data) {
         peer* const to = board_.cached(rank);
         if (to == nullptr || data.size() >= to->quick_below || to->credit < charge_for(data.size()))
             return false;
         std::byte* const slot = to->out.reserve(data.size());
         if (slot == nullptr) return false;
         copy_bytes(slot, data.data(), data.size());
-        header.size = static_cast<std::uint16_t>(data.size());
         to->credit -= charge_for(data.size());
-        board_.publish(*to, header);
+        board_.publish(*to, {0, static_cast<std::uint16_t>(data.size()), packet_kind::eager, label.check,
+                             label.source, label.tag, label.context});
         return true;
     }
 

@@ -89,11 +89,16 @@ public:
             expect(returned <= from.unreturned, "it returns room that was never taken");
             return void(from.unreturned -= returned);
         }
-        const std::size_t size = header.check == check(part) ? packet.value<std::uint64_t>() : payload.size();
-        if (!from.partial) from.partial = std::make_unique<message>(from, sender, header.source, size);
-        from.partial->append(packet.rest());
-        if (from.partial->filled < from.partial->size) return;
-        about.waiting.push_back(*from.partial.release());
+        byte_view bytes = payload;
+        if (header.check ==
+            check(part)) {  // memory follows the bytes that come, not the size that is claimed
+            const auto size = packet.value<std::uint64_t>();
+            bytes = from.parts.rest(packet.rest()).view();
+            expect(bytes.size() <= size, "an active message is longer than announced");
+            if (bytes.size() < size) return;
+        }
+        about.waiting.push_back(*new message(from, sender, header.source, bytes));
+        if (header.check == check(part)) from.parts = {};
         ++about.arrived;
         schedule(about);
     }
@@ -132,19 +137,16 @@ private:
     struct partner;
 
     struct message : list_hook<message>, recycled {
-        message(partner& sent_by, int world_rank, int rank, std::size_t bytes)
+        message(partner& sent_by, int world_rank, int rank, byte_view bytes)
             : from(sent_by),
               sender(world_rank),
               source(rank),
-              size(bytes),
-              data(size <= small.size() ? small.data() : static_cast<std::byte*>(recycler::allocate(size))) {}
+              size(bytes.size()),
+              data(size <= small.size() ? small.data() : static_cast<std::byte*>(recycler::allocate(size))) {
+            copy_bytes(data, bytes.data(), size);
+        }
         ~message() {
             if (size > small.size()) recycler::release(data, size);
-        }
-
-        void append(byte_view bytes) {
-            expect(bytes.size() <= size - filled, "an active message is longer than announced");
-            copy_bytes(data + std::exchange(filled, filled + bytes.size()), bytes.data(), bytes.size());
         }
 
         alignas(std::max_align_t) std::array<std::byte, 128> small;
@@ -152,14 +154,13 @@ private:
         int sender;
         int source;
         std::size_t size;
-        std::size_t filled = 0;
         std::byte* data;
     };
 
     struct partner {
         std::size_t unreturned = 0;  // room that this endpoint has taken there
         std::size_t owed = 0;
-        std::unique_ptr<message> partial;
+        wire_writer parts;  // of a long message
     };
 
     struct topic : list_hook<topic> {

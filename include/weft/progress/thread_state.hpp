@@ -7,6 +7,7 @@
 
 #include <pthread.h>
 
+#include <algorithm>
 #include <atomic>
 #include <memory>
 #include <vector>
@@ -56,10 +57,9 @@ public:
 
     // The newest attachment that `wanted` accepts, or null.
     const attachment* find(auto wanted) const noexcept {
-        for (auto entry = attachments_.rbegin(); entry != attachments_.rend(); ++entry) {
-            if (!(*entry)->ended && wanted(**entry)) return entry->get();
-        }
-        return nullptr;
+        const auto found = std::find_if(attachments_.rbegin(), attachments_.rend(),
+                                        [&](const auto& entry) { return !entry->ended && wanted(*entry); });
+        return found != attachments_.rend() ? found->get() : nullptr;
     }
 
     bool attached_to(const drivable& endpoint) const noexcept {

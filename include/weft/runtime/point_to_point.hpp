@@ -248,8 +248,16 @@ private:
                             [this](send_op& started) { start(started); });
     }
 
-    status run(auto& op) const {
+    // A message from another agent of this endpoint needs no polling, which would only fight it for the lock.
+    status run(auto& op, [[maybe_unused]] bool from_self = false) const {
         comm_.enter(op.name, [&] { start(op); });
+        if constexpr (Profile::shared_endpoints) {
+            const bool patient =
+                from_self && engine_.level() == thread_level::multiple && !crowding::crowded();
+            for (int glimpses = patient ? 8 : 0; glimpses > 0 && !glimpse([&] { return op.done(); });
+                 --glimpses) {
+            }
+        }
         await(engine_, [&] { return op.done(); });
         return op.outcome();
     }
@@ -264,7 +272,7 @@ private:
     [[gnu::noinline]] status receive_and_wait(const char* name, inlet in, int from, int tag) const {
         receive_op op(engine_, name, in.memory, {comm_.context, from, tag}, in.accepts);
         op.target = in.target;
-        return run(op);
+        return run(op, from == comm_.rank);
     }
 
     const comm_core<Profile>& comm_;

@@ -1,4 +1,4 @@
-// What weft asks of a network. UCX implements it, and so does the tests' simulation.
+// What weft asks of a network. UCX implements it.
 #pragma once
 
 #include <weft/detail/wire.hpp>

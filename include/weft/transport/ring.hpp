@@ -132,6 +132,9 @@ public:
         return {reinterpret_cast<const std::byte*>(&header + 1), size};
     }
 
+    // In a stream, fetching one line at a time would be most of a message's cost.
+    void fetch_ahead() const noexcept { __builtin_prefetch(line(position_ + 3)); }
+
     void skip(std::size_t payload) noexcept { position_ += ring_shape::lines_for(payload); }
 
     // Gives the skipped lines back. Pairs with ring_writer::reserve().

@@ -147,6 +147,7 @@ private:
     [[gnu::noinline]] void drain(Peer& from, const packet_header* header, auto deliver) {
         int budget = packets_per_round;
         do {
+            if (budget < packets_per_round) from.in.fetch_ahead();
             const byte_view payload = from.in.payload(*header);
             deliver(from, *header, payload);
             from.in.skip(payload.size());

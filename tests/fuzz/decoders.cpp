@@ -1,0 +1,115 @@
+// For libFuzzer: bytes from another process or from a launcher give an error, and never a crash.
+// The first byte chooses the decoder.
+#include <weft/messaging/engine.hpp>
+#include <weft/messaging/overlay.hpp>
+#include <weft/one_sided/active_messages.hpp>
+#include <weft/runtime/handshake.hpp>
+#include <weft/window/memory.hpp>
+
+namespace {
+
+using namespace weft::detail;
+
+// Hands over one packet of its script in each round: a length, then that many bytes. It drops what is sent.
+class scripted_link final : public weft::detail::link {
+public:
+    explicit scripted_link(byte_view script) : script_(script) {}
+
+    bool poll(sink& into) override {
+        if (script_.empty()) return false;
+        const std::size_t size = std::min(std::to_integer<std::size_t>(script_[0]), script_.size() - 1);
+        const byte_vector packet(script_.begin() + 1, script_.begin() + 1 + static_cast<long>(size));
+        script_ = script_.subspan(1 + size);
+        into.arrived(1, packet);
+        return true;
+    }
+
+    void introduce(std::shared_ptr<const address_book> /*book*/, int /*self*/) noexcept override {}
+    std::byte* draft(std::size_t size) override { return (draft_ = byte_vector(size)).data(); }
+    bool send(int /*to*/, std::size_t /*size*/, completion* /*done*/) override { return true; }
+    bool send_bulk(int /*to*/, const fragment_label& /*label*/, byte_view /*data*/,
+                   completion* /*done*/) override {
+        return true;
+    }
+    bool fetch(const bulk& /*held*/, std::byte* /*into*/, completion* /*done*/) override { return true; }
+    bool put(remote_memory& /*memory*/, std::size_t /*offset*/, byte_view /*data*/,
+             completion* /*done*/) override {
+        return true;
+    }
+    bool get(remote_memory& /*memory*/, std::size_t /*offset*/, std::span<std::byte> /*data*/,
+             completion* /*done*/) override {
+        return true;
+    }
+    bool flush(int /*to*/, completion* /*done*/) override { return true; }
+    std::size_t pending() const noexcept override { return 0; }
+    std::size_t pending(int /*to*/) const noexcept override { return 0; }
+    void arm(sleep_plan& /*plan*/) override {}
+    void shut() noexcept override {}
+    bool same_host(int /*peer*/) const noexcept override { return false; }
+    std::unique_ptr<exposed_memory> expose(std::size_t /*bytes*/) override { return nullptr; }
+    std::shared_ptr<remote_memory> reach(int /*owner*/, byte_view /*key*/) override {
+        return std::make_shared<remote_memory>();
+    }
+
+private:
+    byte_view script_;
+    byte_vector draft_;
+};
+
+// An endpoint with a receive posted, a send announced, a handler and a window.
+void feed_endpoint(byte_view script) {
+    const auto process = std::make_unique<commons>();
+    const auto own =
+        std::make_unique<engine<weft::default_profile>>(*process, 0, weft::thread_level::funneled);
+    process->process = {0, 3, {own->as_neighbour()}};
+    own->connect(std::make_unique<scripted_link>(script));
+    own->hold(&thread_state::get());
+
+    byte_vector in(100);
+    byte_vector out(70000);
+    receive_op receiving(*own, "recv", {in.data(), in.size()}, {0, weft::any_source, weft::any_tag}, {});
+    send_op sending(*own, "send", {out.data(), out.size()}, {}, 1, 1);
+    own->start(receiving);
+    own->start(sending);
+    own->services()
+        .get<active_messages>(service_desk::active_messages, *own)
+        .subscribe(0, 0, [&](byte_view got, int /*source*/) {
+            in.assign(100, got.empty() ? std::byte{} : got.back());
+        });
+    auto memory = std::make_shared<exposed_memory>();
+    byte_vector window(64);
+    memory->bytes = window;
+    own->services().get<window_host>(service_desk::windows, *own).serve(0, memory, window.size());
+
+    while (own->poll(effort::thorough)) {
+    }
+    process->fate.fail({});
+    if (!own->fail_pending() || !receiving.done() || !sending.done()) std::abort();
+}
+
+void feed_overlay(byte_view script) {
+    const auto job = std::make_unique<fate>();
+    overlay own(*job, std::make_unique<scripted_link>(script), 0, 3,
+                [](int /*process*/) { return "a process"; });
+    while (own.poll(effort::thorough)) {
+    }
+}
+
+}  // namespace
+
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+    if (size == 0) return 0;
+    const byte_view bytes = std::as_bytes(std::span(data + 1, size - 1));
+    try {
+        byte_vector decoded;
+        switch (data[0]) {
+            case 0: pmi1_reply(std::string(as_text(bytes)), "get_result").decode_value(decoded); break;
+            case 1: introduction::decode(bytes, 1); break;
+            case 2: feed_overlay(bytes); break;
+            default: feed_endpoint(bytes);
+        }
+    } catch (const weft::error&) {
+    }
+    return 0;
+}
