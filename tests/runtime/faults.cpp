@@ -110,7 +110,8 @@ TEST_CASE("2x16 over tcp with few file descriptors works, or names the limit") {
 // memory.
 TEST_CASE("2x16 with little shared memory and no cross-memory attach works, or names the limit") {
     forked_job container(1, [](const weft::bootstrap& /*alone*/) {
-        if (::unshare(CLONE_NEWNS | CLONE_NEWIPC) != 0) return void(MESSAGE("not run: it needs root"));
+        if (::unshare(CLONE_NEWNS | CLONE_NEWIPC) != 0)
+            return void(std::fputs("not run: it needs root\n", stderr));
         const bool confined = ::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) == 0 &&
                               ::mount("none", "/dev/shm", "tmpfs", 0, "size=64m") == 0 &&
                               (std::ofstream("/proc/sys/kernel/shmall") << 1 << std::flush) &&

@@ -97,7 +97,6 @@ public:
     void invoke() override {
         status result;
         const boost::system::error_code code = outcome(result);
-        auto elsewhere = std::move(elsewhere_);
         const allocator_type allocator = allocator_of(handler_);
         auto call = [=, handler = std::move(handler_)]() mutable {
             if (auto slot = asio::get_associated_cancellation_slot(handler); slot.is_connected())
@@ -108,10 +107,11 @@ public:
                 std::move(handler)(code);
             }
         };
+        if (!elsewhere_) [[likely]]
+            return destroy(allocator), call();
+        const auto elsewhere = std::move(*elsewhere_);
         destroy(allocator);
-        if (!elsewhere) [[likely]]
-            return call();
-        asio::dispatch(elsewhere->get_executor(), asio::bind_allocator(allocator, std::move(call)));
+        asio::dispatch(elsewhere.get_executor(), asio::bind_allocator(allocator, std::move(call)));
     }
 
     // The handler may own the memory, so it goes last.
