@@ -45,14 +45,24 @@ void kill_one_of_three(unsigned seed) {
     CAPTURE(seed);
     std::mt19937 random(seed);
     const int victim = static_cast<int>(random() % 3);
+    const bool over_tcp = seed % 2 == 1;
+    // UCX 1.13 fails an assertion of its own now and then, when a peer dies while a tcp connection is set up.
+    const bool connects_first = over_tcp && !weft::detail::ucx::is_at_least(1, 22);
     forked_job job(3, [&](const weft::bootstrap& others) {
-        if (seed % 2 == 1) ::setenv("UCX_TLS", "tcp,self", 1);  // NOLINT(concurrency-mt-unsafe)
+        if (over_tcp) ::setenv("UCX_TLS", "tcp,self", 1);  // NOLINT(concurrency-mt-unsafe)
         weft::endpoint_set endpoints(others, 2);
+        if (connects_first) {
+            endpoints.run([](weft::agent& me) {
+                std::vector<int> data(6000);
+                for (int i = 0; i < 3; ++i) me.world().alltoall(data, data);
+            });
+            others.allgather({});
+        }
         if (seed % 5 == 4 && others.rank == victim) ::pause();  // the others are in close() by then
         if (seed % 5 != 4) endpoints.run([&](weft::agent& me) { work_until_failure(me.world(), seed); });
         endpoints.close();
     });
-    job.await_first_exchange();
+    job.await_exchanges(connects_first ? 2 : 1);
     std::this_thread::sleep_for(random() % 3 == 0 ? random() % 2000 * 1us : random() % 200 * 1000us);
     const auto killed_at = std::chrono::steady_clock::now();
     job.kill(victim);

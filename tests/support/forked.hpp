@@ -36,8 +36,8 @@ public:
     forked_job(forked_job&&) = delete;
     ~forked_job() { ::munmap(board_, sizeof(board)); }
 
-    void await_first_exchange() const {
-        while (board_->passed < size_) std::this_thread::sleep_for(100us);
+    void await_exchanges(std::size_t count) const {
+        while (board_->passed < count * size_) std::this_thread::sleep_for(100us);
     }
 
     // Reaps it too, as a launcher would.

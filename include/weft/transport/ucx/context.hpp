@@ -27,6 +27,13 @@ inline void check(ucs_status_t status, const char* call) {
     raise(errc::transport_failed, call, " failed: ", ucs_status_string(status));
 }
 
+// Of the library that was loaded, which need not be that of the headers.
+inline bool is_at_least(unsigned major, unsigned minor) noexcept {
+    std::array<unsigned, 3> version{};
+    ucp_get_version(version.data(), &version[1], &version[2]);
+    return version >= std::array{major, minor, 0U};
+}
+
 class context {
 public:
     context() : handle_(start(transports{true, true})) {
@@ -46,11 +53,7 @@ private:
         bool tcp;
     };
 
-    static bool has_prefixes() noexcept {
-        std::array<unsigned, 3> version{};
-        ucp_get_version(version.data(), &version[1], &version[2]);
-        return version >= std::array{1U, 17U, 0U};
-    }
+    static bool has_prefixes() noexcept { return is_at_least(1, 17); }
 
     // A default only: whatever the user has set in the environment, under any of its names, stands.
     static void suggest(ucp_config_t* config, const std::string& key, const char* value,
