@@ -35,7 +35,7 @@ consteval bool holds_address() {
 }
 
 template <class T>
-inline constexpr bool is_plain = std::is_trivially_copy_constructible_v<std::remove_all_extents_t<T>>&&
+concept is_plain = std::is_trivially_copy_constructible_v<std::remove_all_extents_t<T>> &&
     std::is_trivially_destructible_v<T>;
 
 template <class B>

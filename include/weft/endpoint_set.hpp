@@ -51,7 +51,8 @@ public:
 
     // close(), or an abort while an exception unwinds. Never throws.
     ~basic_endpoint_set() {
-        std::uncaught_exceptions() > exceptions_ ? break_off() : void(process_->close());
+        if (std::uncaught_exceptions() > exceptions_) break_off();
+        process_->close();
     }
 
     // While no other thread is inside a call: drives every endpoint until all processes have entered and

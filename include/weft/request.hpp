@@ -126,7 +126,8 @@ inline void wait_all(std::span<request> requests) {
         return !each.done() && each.operation()->home == nullptr;
     };
     bool failed = false;
-    for (bool checked = false; request & each : requests) {
+    bool checked = false;
+    for (const request& each : requests) {
         if (!each.done()) {
             if (!std::exchange(checked, true) && std::ranges::any_of(requests, homeless)) {
                 detail::wait_among(requests, "wait_all",

@@ -45,6 +45,7 @@ public:
     std::size_t pending(int /*to*/) const noexcept override { return 0; }
     void arm(sleep_plan& /*plan*/) override {}
     void shut() noexcept override {}
+    bool settle() noexcept override { return false; }
     bool same_host(int /*peer*/) const noexcept override { return false; }
     std::unique_ptr<exposed_memory> expose(std::size_t /*bytes*/) override { return nullptr; }
     std::shared_ptr<remote_memory> reach(int /*owner*/, byte_view /*key*/) override {

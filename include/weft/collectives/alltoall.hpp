@@ -33,7 +33,8 @@ struct total_exchange {
 
     static void portable(schedule& s, const collective_call& c) {
         // Bruck forwards each block log(size) / 2 times, to save all but log(size) of the messages.
-        !Listed&& s.size() > 4 && c.in_blocks.bytes(0) <= 256 ? bruck(s, c) : pairwise(s, c);
+        if (!Listed && s.size() > 4 && c.in_blocks.bytes(0) <= 256) return bruck(s, c);
+        pairwise(s, c);
     }
 
     static bool work(const gathering& here, const call& c, int rank, std::size_t offset, std::size_t size) {

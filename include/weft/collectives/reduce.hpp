@@ -11,8 +11,9 @@ struct reduce {
     static constexpr sharing shares = sharing::by_slice;
 
     static void check(call& c, const call_checker& is) {
-        is.root() ? is.elementwise() : void(c.out = {});
         c.agreed = c.in.size();
+        if (is.root()) return is.elementwise();
+        c.out = {};
     }
 
     static void portable(schedule& s, const collective_call& c) {

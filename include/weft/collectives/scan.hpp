@@ -17,7 +17,8 @@ struct prefix_scan {
 
     // A pipeline pays once it has as many segments as it takes to fill it.
     static void portable(schedule& s, const collective_call& c) {
-        c.in.size() >= large_collective* static_cast<std::size_t>(s.size()) ? pipeline(s, c) : doubling(s, c);
+        if (c.in.size() >= large_collective * static_cast<std::size_t>(s.size())) return pipeline(s, c);
+        doubling(s, c);
     }
 
     static bool work(const gathering& here, const call& c, int /*slice*/, std::size_t offset,

@@ -175,9 +175,9 @@ public:
     // After fail_pending(), once no other endpoint runs.
     [[gnu::cold]] void disconnect() noexcept {
         close_for_good();
-        if constexpr (Profile::one_sided) services_.clear();
         board_.for_each_peer([](peer& each) { each.remote.reset(); });
         board_.disconnect();
+        if constexpr (Profile::one_sided) services_.clear();  // last: the link may write to windows
     }
 
 private:
@@ -252,9 +252,9 @@ private:
     }
 
     [[gnu::cold, gnu::noinline]] bool wind_up() noexcept {
-        return !wound_up_ || !underway_.empty() || !in_.idle() || !activities_.empty()
-                   ? (wound_up_ = fail_pending())
-                   : false;
+        if (wound_up_ && underway_.empty() && in_.idle() && activities_.empty()) return false;
+        wound_up_ = fail_pending();
+        return wound_up_;
     }
 
     [[gnu::always_inline]] bool poll_rings() {

@@ -65,7 +65,8 @@ public:
         reported_ = closing_ = true;
         if (rank_ != 0) return send(rank_ & (rank_ - 1), packet_kind::census, raw(own));
         const bool balanced = static_cast<std::uint32_t>(own.sent - own.received) == 0;
-        std::exchange(last_census_, own) == own&& balanced ? say_goodbye() : next_census();
+        if (std::exchange(last_census_, own) == own && balanced) return say_goodbye();
+        next_census();
     }
 
     bool finished() const noexcept { return leaving_ && awaited_.empty() && flushed(); }

@@ -38,6 +38,12 @@ public:
     active_messages(active_messages&&) = delete;
     ~active_messages() override { abandon(); }
 
+    // Says what a context's topics are kept for. Once that is gone, so may be those without a handler.
+    void enrol(std::uint64_t context, const std::shared_ptr<void>& communicator) {
+        if (owners_.size() >= next_sweep_ && !thread_state::get().in_handler) sweep();
+        owners_.emplace(context, communicator);
+    }
+
     std::shared_ptr<handler_slot> subscribe(std::uint64_t context, int id, message_handler handler) {
         topic& wanted = find(context, id);
         if (wanted.handler && wanted.handler->is_set()) {
@@ -81,17 +87,13 @@ public:
     }
 
     void on_packet(int sender, const packet_header& header, byte_view payload) override {
+        wire_reader packet(payload);
+        if (header.check == check(refund)) return take_refund(sender, header, packet.value<std::uint64_t>());
         topic& about = find(header.context, header.tag);
         partner& from = about.with(sender);
-        wire_reader packet(payload);
-        if (header.check == check(refund)) {
-            const auto returned = packet.value<std::uint64_t>();
-            expect(returned <= from.unreturned, "it returns room that was never taken");
-            return void(from.unreturned -= returned);
-        }
         byte_view bytes = payload;
-        if (header.check ==
-            check(part)) {  // memory follows the bytes that come, not the size that is claimed
+        if (header.check == check(part)) {
+            // Memory follows the bytes that come, not the size that is claimed.
             const auto size = packet.value<std::uint64_t>();
             bytes = from.parts.rest(packet.rest()).view();
             expect(bytes.size() <= size, "an active message is longer than announced");
@@ -170,6 +172,9 @@ private:
             return *last;
         }
         bool is_handled() const noexcept { return handler && handler->is_set(); }
+        bool is_idle() const noexcept {
+            return !is_handled() && waiting.empty() && !list<topic>::linked(*this);
+        }
 
         std::pair<std::uint64_t, int> key;
         std::shared_ptr<handler_slot> handler;
@@ -188,6 +193,27 @@ private:
         if (recent == nullptr || recent->key != key) [[unlikely]]
             (recent = &topics_[key])->key = key;
         return *recent;
+    }
+
+    // It may come after its topic was swept.
+    void take_refund(int sender, const packet_header& header, std::uint64_t returned) {
+        const auto about = topics_.find({header.context, header.tag});
+        if (about == topics_.end()) return;
+        std::size_t& unreturned = about->second.with(sender).unreturned;
+        unreturned -= std::min(unreturned, returned);
+    }
+
+    [[gnu::noinline]] void sweep() noexcept {
+        std::erase_if(topics_, [&](const auto& entry) {
+            const auto owner = owners_.find(entry.first.first);
+            return owner != owners_.end() && owner->second.expired() && entry.second.is_idle();
+        });
+        std::erase_if(owners_, [&](const auto& owner) {
+            const auto left = topics_.lower_bound({owner.first, 0});
+            return owner.second.expired() && (left == topics_.end() || left->first.first != owner.first);
+        });
+        recent_ = {};
+        next_sweep_ = 2 * owners_.size() + topics_.size() + 16;
     }
 
     void schedule(topic& ready) noexcept {
@@ -226,6 +252,8 @@ private:
     std::map<std::pair<std::uint64_t, int>, topic> topics_;
     std::array<topic*, 16> recent_{};
     list<topic> ready_;
+    std::unordered_map<std::uint64_t, std::weak_ptr<void>> owners_;  // by context
+    std::size_t next_sweep_ = 0;
 };
 
 }  // namespace weft::detail

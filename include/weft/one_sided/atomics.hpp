@@ -69,13 +69,15 @@ inline constexpr bool is_standard = std::is_same_v<Op, Standard<void>> || std::i
 
 // update::load where it is none that accumulate takes.
 template <class Op, class T>
-inline constexpr update update_for = is_standard<Op, std::plus, T>                         ? update::add
-                                     : std::is_same_v<const Op, decltype(weft::min)>       ? update::min
-                                     : std::is_same_v<const Op, decltype(weft::max)>       ? update::max
-                                     : std::integral<T>&& is_standard<Op, std::bit_and, T> ? update::bit_and
-                                     : std::integral<T>&& is_standard<Op, std::bit_or, T>  ? update::bit_or
-                                     : std::integral<T>&& is_standard<Op, std::bit_xor, T> ? update::bit_xor
-                                                                                           : update::load;
+inline constexpr update update_for = [] {
+    if (is_standard<Op, std::plus, T>) return update::add;
+    if (std::is_same_v<const Op, decltype(weft::min)>) return update::min;
+    if (std::is_same_v<const Op, decltype(weft::max)>) return update::max;
+    if (!std::integral<T>) return update::load;
+    if (is_standard<Op, std::bit_and, T>) return update::bit_and;
+    if (is_standard<Op, std::bit_or, T>) return update::bit_or;
+    return is_standard<Op, std::bit_xor, T> ? update::bit_xor : update::load;
+}();
 
 // The operands need not be aligned.
 template <class T>

@@ -29,7 +29,8 @@ inline bool wait_until(operation& op, clock::time_point deadline) {
 
 [[gnu::noinline]] inline void wait_for(operation& op) {
     require_waitable(op, "wait");
-    op.home != nullptr ? await(*op.home, [&] { return op.done(); }) : void(wait_unchecked(op));
+    if (op.home != nullptr) return await(*op.home, [&] { return op.done(); });
+    wait_unchecked(op);
 }
 
 inline bool test(operation& op) {
@@ -73,7 +74,8 @@ inline void break_off(operation& op, station& at) noexcept {
 // By an agent: withdraws an operation or sees it through. One that no job waits for may be left while
 // unwinding.
 inline void wind_down(operation& op) noexcept {
-    if (op.done() || (cancel(op), op.done())) return;
+    if (!op.done()) cancel(op);
+    if (op.done()) return;
     if (std::uncaught_exceptions() == 0) return void(wait_unchecked(op));
     if (station* const at = op.dependency()) break_off(op, *at);
 }

@@ -17,6 +17,7 @@ inline constexpr int rounds_per_visit = 128;
 // Idle rounds before a thread starts to yield: some 4 µs, the cost of a switch there and back.
 inline constexpr int spin_rounds = 200;
 
+// Some 0.5 µs: several hops between cores.
 inline constexpr int glimpse_looks = 500;
 
 // Waking a sleeper takes up to 60 µs, so a thread yields for several times that before it sleeps.
@@ -149,10 +150,9 @@ private:
     return me.has_one_endpoint() && endpoint.held_by(&me) && !crowding::crowded();
 }
 
-// Watches one word of memory for some 0.5 µs, doing nothing else: a pause or a round would add a third to a
-// hop.
-[[gnu::always_inline]] inline bool glimpse(auto reached) {
-    for (int looks = 0; looks < glimpse_looks; ++looks) {
+// Watches one word of memory and does nothing else: a pause or a round would add a third to a hop.
+[[gnu::always_inline]] inline bool glimpse(auto reached, int looks = glimpse_looks) {
+    for (; looks > 0; --looks) {
         if (reached()) return true;
     }
     return false;

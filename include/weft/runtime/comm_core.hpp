@@ -72,6 +72,7 @@ public:
     communicator& collectives() const noexcept { return shared_->collectives; }
     std::shared_ptr<const comm_shape> shape() const noexcept { return {shared_, &collectives().shape()}; }
     std::shared_ptr<void> keep_alive() const noexcept { return shared_; }
+    bool first_post() const noexcept { return !std::exchange(shared_->has_posts, true); }  // for the holder
 
     // Runs the body of a blocking call, which returns a status, where the observer sees it.
     [[gnu::always_inline]] status observe([[maybe_unused]] const sighting& seen, auto body) const {
@@ -159,6 +160,7 @@ private:
 
         std::shared_ptr<process<Profile>> owner;
         communicator collectives;
+        bool has_posts = false;
     };
 
     decltype(auto) holding(const char* name, auto step) const {

@@ -252,11 +252,8 @@ private:
     status run(auto& op, [[maybe_unused]] bool from_self = false) const {
         comm_.enter(op.name, [&] { start(op); });
         if constexpr (Profile::shared_endpoints) {
-            const bool patient =
-                from_self && engine_.level() == thread_level::multiple && !crowding::crowded();
-            for (int glimpses = patient ? 8 : 0; glimpses > 0 && !glimpse([&] { return op.done(); });
-                 --glimpses) {
-            }
+            if (from_self && engine_.level() == thread_level::multiple && !crowding::crowded())
+                glimpse([&] { return op.done(); }, 8 * glimpse_looks);
         }
         await(engine_, [&] { return op.done(); });
         return op.outcome();

@@ -59,8 +59,11 @@ public:
 
 private:
     active_messages& messages() const {
-        return comm_.engine().services().template get<active_messages>(service_desk::active_messages,
-                                                                       comm_.engine());
+        auto& engine = comm_.engine();
+        auto& own = engine.services().template get<active_messages>(service_desk::active_messages, engine);
+        if (comm_.first_post()) [[unlikely]]
+            own.enrol(comm_.context, comm_.keep_alive());
+        return own;
     }
 
     active_messages::address address(int to, int id) const noexcept {

@@ -187,19 +187,17 @@ public:
         if (!known) shared.fate.guard([&] { drain(); });
         std::optional<cause> failure;
         if (shared.fate.halted()) {
-            while (shared.fate.verdict() == nullptr && shared.fate.reason() == nullptr)
-                std::this_thread::sleep_for(nap);
+            while (shared.fate.reason() == nullptr) std::this_thread::sleep_for(nap);
             shared.fate.fail(*shared.fate.reason());
             if (!known) failure = *shared.fate.verdict();
+            fail_pending();
             linger(1s);
+            settle_links();
         }
         caretaker::get().dismiss(overlay_roster_);
         if (overlay_) with_overlay([](overlay& own) { own.disconnect(); });
-
         shared.fate.fail({errc::cancelled, "the endpoint set was closed"});
-        for_each_engine([](engine<Profile>& each) {
-            while (!each.fail_pending()) std::this_thread::yield();
-        });
+        fail_pending();
         for_each_engine([](engine<Profile>& each) {
             each.disconnect();
             each.release();
@@ -228,6 +226,25 @@ private:
 
     void for_each_engine(auto visit) {
         for (endpoint_state<Profile>& each : endpoints) visit(each.messaging);
+    }
+
+    [[gnu::cold]] void fail_pending() noexcept {
+        for_each_engine([](engine<Profile>& each) {
+            while (!each.fail_pending()) std::this_thread::yield();
+        });
+    }
+
+    // UCX 1.13 fails an assertion if a tcp connection ends while it is being set up. So a job that has failed
+    // lets those that are under way finish.
+    [[gnu::cold]] void settle_links() noexcept {
+        if (!Profile::network || !overlay_) return;
+        const clock::time_point deadline = clock::now() + 1s;
+        for (auto quiet_since = clock::now(); clock::now() < std::min(quiet_since + 50ms, deadline);) {
+            bool advanced = with_overlay([](overlay& own) { return own.poll(effort::thorough); });
+            for_each_engine([&](engine<Profile>& each) { advanced |= each.network()->settle(); });
+            if (advanced) quiet_since = clock::now();
+            std::this_thread::sleep_for(100us);
+        }
     }
 
     [[gnu::cold]] void connect(std::vector<std::unique_ptr<link>> links, std::vector<introduction>& all) {

@@ -93,6 +93,8 @@ public:
 
     // After this, the link touches no buffer and completes nothing.
     virtual void shut() noexcept = 0;
+    // After shut(): a round that drops whatever arrives. True if anything advanced.
+    virtual bool settle() noexcept = 0;
 
     virtual bool same_host(int peer) const noexcept = 0;
     virtual std::unique_ptr<exposed_memory> expose(std::size_t bytes) = 0;  // null if there is no memory

@@ -23,7 +23,8 @@ public:
         void operator()(window_core* core) const noexcept {
             port& at = core->engine();
             const auto keep = core->core_.keep_alive();
-            core->remote_ ? at.bequeath(*core) : delete core;
+            if (core->remote_) return at.bequeath(*core);
+            delete core;
         }
     };
 
@@ -75,8 +76,10 @@ public:
     void transfer(const char* name, direction way, const region& local, int rank, const destination& remote) {
         observe(
             name, rank, local.size, [&]() __attribute__((always_inline)) {
-                if (std::byte* const base = direct(name, rank)) [[likely]]
-                    return copy(way, local, base, remote), serve(light_call);
+                if (std::byte* const base = direct(name, rank)) [[likely]] {
+                    copy(way, local, base, remote);
+                    return serve(light_call);
+                }
                 core_.require_waiting_allowed(name);
                 request(launch(name, way, local, rank, remote, false)).wait();
             });
@@ -170,8 +173,15 @@ public:
         core_.enter(name, [] {});
         core_.require_waiting_allowed(name);
         if (may_spin(thread_state::get(), engine()) && glimpse(reached)) return;
-        wait({.reached = [&] { return reached() || (engine().fate().check(core_.site(name)), false); },
-              .watch = [&](sleep_plan& plan) { remote_ ? plan.limit(nap) : void(); }});
+        const auto over = [&] {
+            if (reached()) return true;
+            engine().fate().check(core_.site(name));
+            return false;
+        };
+        const auto watch = [&](sleep_plan& plan) {
+            if (remote_) plan.limit(nap);
+        };
+        wait({.reached = over, .watch = watch});
     }
 
 private:
@@ -285,7 +295,10 @@ private:
     }
 
     // Retiring: flush, meet the other ranks at a barrier, and free the memory.
-    void open() noexcept override { engine().closed_for_good() ? delete this : engine().enlist(*this); }
+    void open() noexcept override {
+        if (!engine().closed_for_good()) return engine().enlist(*this);
+        delete this;
+    }
 
     bool advance() override {
         if (farewell_) return farewell_->done() && leave();
@@ -306,7 +319,8 @@ private:
     // It goes to the back of the list while its barrier or its accesses, which refer to it, have yet to fail.
     void abandon(const cause& /*why*/) noexcept override {
         list<activity>::remove(*this);
-        (farewell_ && !farewell_->done()) || accesses_ > 0 ? engine().enlist(*this) : delete this;
+        if ((farewell_ && !farewell_->done()) || accesses_ > 0) return engine().enlist(*this);
+        delete this;
     }
 
     basic_comm<Profile> comm_;

@@ -35,17 +35,19 @@ public:
     ~worker() override {
         shut();
         keys_.for_each([](key& each) { each.forget(); });
+        disconnect();
         worker_.reset();
         while (!parcels_.empty()) delete &parcels_.pop_front();
     }
 
     byte_vector address() const {
-        ucp_address_t* address = nullptr;
-        std::size_t length = 0;
-        check(ucp_worker_get_address(worker_.get(), &address, &length), "ucp_worker_get_address");
+        ucp_worker_attr_t own{};
+        own.field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS;
+        check(ucp_worker_query(worker_.get(), &own), "ucp_worker_query");
         const auto release = [this](ucp_address_t* held) { ucp_worker_release_address(worker_.get(), held); };
-        const std::unique_ptr<ucp_address_t, decltype(release)> held(address, release);
-        return {reinterpret_cast<std::byte*>(address), reinterpret_cast<std::byte*>(address) + length};
+        const std::unique_ptr<ucp_address_t, decltype(release)> held(own.address, release);
+        const auto* const start = reinterpret_cast<const std::byte*>(own.address);
+        return {start, start + own.address_length};
     }
 
     void introduce(std::shared_ptr<const address_book> book, int self) noexcept override {
@@ -148,24 +150,17 @@ public:
         plan.limit(nap);
     }
 
+    // UCX wants keys destroyed before their connections, but other threads may still use the memory that they
+    // map. So connections close this early only if nothing else will make UCX give a buffer back.
     [[gnu::cold]] void shut() noexcept override {
         if (std::exchange(shut_, true)) return;
-        std::vector<void*> closing;
-        for (auto& [peer, each] : connections_) {
-            ucp_request_param_t how{};
-            how.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS;
-            how.flags = UCP_EP_CLOSE_FLAG_FORCE;
-            void* const request = each.handle != nullptr ? ucp_ep_close_nbx(each.handle, &how) : nullptr;
-            if (UCS_PTR_IS_PTR(request)) closing.push_back(request);
-        }
-        const auto open = [](void* request) { return ucp_request_check_status(request) == UCS_INPROGRESS; };
-        for (const auto deadline = clock::now() + closing_time;
-             (pending_ > 0 || std::ranges::any_of(closing, open)) && clock::now() < deadline;) {
-            if (ucp_worker_progress(worker_.get()) == 0) std::this_thread::yield();
-        }
-        std::ranges::for_each(closing, ucp_request_free);
         for (const bulk& held : std::exchange(bulks_, {})) ucp_am_data_release(worker_.get(), held.handle);
+        bool borrows = false;
+        parcels_.for_each([&](const parcel& each) { borrows |= each.borrows; });
+        if (borrows) disconnect();
     }
+
+    bool settle() noexcept override { return ucp_worker_progress(worker_.get()) != 0; }
 
     bool same_host(int peer) const noexcept override { return listed(peer).same_host; }
 
@@ -220,6 +215,7 @@ private:
         std::byte* bytes;
         connection* to = nullptr;
         completion* done = nullptr;
+        bool borrows = false;  // it works on memory of its caller
         fragment_label label;
     };
 
@@ -240,7 +236,8 @@ private:
     void sweep_keys() noexcept {
         keys_since_sweep_ = keys_at_sweep_ = 0;
         keys_.for_each([&](key& each) {
-            each.keep.use_count() == 1 && each.owner->pending == 0 ? each.forget() : void(++keys_at_sweep_);
+            if (each.keep.use_count() == 1 && each.owner->pending == 0) return each.forget();
+            ++keys_at_sweep_;
         });
     }
 
@@ -281,6 +278,24 @@ private:
         return to;
     }
 
+    [[gnu::cold]] void disconnect() noexcept {
+        if (std::exchange(disconnected_, true)) return;
+        std::vector<void*> closing;
+        for (auto& [peer, each] : connections_) {
+            ucp_request_param_t how{};
+            how.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS;
+            how.flags = UCP_EP_CLOSE_FLAG_FORCE;
+            void* const request = each.handle != nullptr ? ucp_ep_close_nbx(each.handle, &how) : nullptr;
+            if (UCS_PTR_IS_PTR(request)) closing.push_back(request);
+        }
+        const auto open = [](void* request) { return ucp_request_check_status(request) == UCS_INPROGRESS; };
+        const auto busy = [&] { return pending_ > 0 || std::ranges::any_of(closing, open); };
+        for (const auto deadline = clock::now() + closing_time; busy() && clock::now() < deadline;) {
+            if (ucp_worker_progress(worker_.get()) == 0) std::this_thread::yield();
+        }
+        std::ranges::for_each(closing, ucp_request_free);
+    }
+
     void report(const connection* with, ucs_status_t status) noexcept {
         queue([&] { losses_.emplace_back(with != nullptr ? with->peer : -1, status); });
     }
@@ -296,6 +311,7 @@ private:
 
     bool start(connection* to, completion* done, auto call) {
         if (!blank_) blank_ = std::make_unique<parcel>(*this, 0);
+        blank_->borrows = true;
         return start(blank_, to, done, call);
     }
 
@@ -363,6 +379,7 @@ private:
     std::shared_ptr<const address_book> book_;
     int self_ = -1;
     bool shut_ = false;
+    bool disconnected_ = false;
     bool news_ = false;  // something happened outside poll()
 
     std::unordered_map<int, connection> connections_;
