@@ -1,5 +1,4 @@
-// What one profile costs. Bit i of DROPPED turns off its ith switch. `compare profiles` runs it under
-// callgrind.
+// What one profile costs, for callgrind. Bit i of DROPPED turns off its ith switch.
 //   profile_cost MESSAGES
 #include <weft/core.hpp>
 

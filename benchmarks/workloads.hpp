@@ -140,8 +140,7 @@ inline constexpr std::size_t window_words = 1 << 18;
 
 // Rank 0 accesses rank 1's window of 64-bit words, while that waits in a barrier.
 //
-// A Window offers: rank; put and get at word 0, complete on return; fetch_add on word 0; xor_into; flush;
-// barrier.
+// A Window offers: rank; put, get and fetch_add at word 0, complete on return; xor_into; flush; barrier.
 template <class Window>
 void one_sided_workloads(Window& self, const cases& chosen) {
     if (self.rank == 0) {

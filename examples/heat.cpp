@@ -60,8 +60,7 @@ void simulate(weft::comm& world, std::size_t cells, int steps) {
 
     const double decay = std::exp(-2 * angle * angle * alpha * steps);
     double error = 0;
-    std::uint64_t checksum =
-        0;  // of every bit and its place, so it is the same in every layout only if the field is
+    std::uint64_t checksum = 0;  // of every bit and its place, to compare fields between layouts
     for_each_cell([&](std::size_t at, std::size_t y, std::size_t x) {
         error = std::max(error, std::abs(fields[steps % 2][at] - decay * mode(y, x)));
         checksum += std::bit_cast<std::uint64_t>(fields[steps % 2][at]) * (2 * (y * cells + x) + 1);

@@ -14,8 +14,7 @@ namespace {
 constexpr unsigned queens = 11;
 constexpr unsigned full_row = (1U << queens) - 1;
 
-// A board with some rows filled. Its weight is its share of the whole search, which is how the end is
-// noticed.
+// A board with some rows filled. Its weight, its share of the whole search, is how the end is noticed.
 struct task {
     unsigned columns = 0;
     unsigned left = 0;

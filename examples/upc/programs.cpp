@@ -1,5 +1,4 @@
-// Three programs on the UPC-style runtime. Their output does not depend on how threads are spread over
-// processes.
+// Three programs on the UPC-style runtime. They print the same however threads are spread over processes.
 //   upc [threads in this process]
 #include "upc.hpp"
 
@@ -15,8 +14,7 @@ void report(upc::runtime& upc, const char* program, long got, long expected) {
     if (upc.MYTHREAD == 0) std::printf("%s: %ld\n", program, got);
 }
 
-// Rows are dealt to the threads in turn. Each thread fetches tiles in bulk, and turns them over into its own
-// rows.
+// Rows are dealt to the threads in turn. Each fetches tiles in bulk, and turns them over into its rows.
 void transpose(upc::runtime& upc) {
     constexpr std::size_t n = 96;
     constexpr std::size_t tile = 8;
@@ -58,8 +56,7 @@ void hash_table(upc::runtime& upc) {
     report(upc, "hash table", total, 2000 * 1999 / 2);
 }
 
-// Shared arrays and message passing on the same ranks: a histogram under a lock, while a sum goes round a
-// ring.
+// Shared arrays and messages on the same ranks: a histogram under a lock, while a sum goes round a ring.
 void mixed(upc::runtime& upc) {
     constexpr long samples = 200;
     upc::shared_array<long> bins(upc, 10, 3);

@@ -72,8 +72,7 @@ public:
         int destination;
     };
 
-    // Collective. Zeros in `dims` are filled by balanced_dims. An empty `periodic` means that no dimension
-    // is.
+    // Collective. Zeros in `dims` are filled by balanced_dims. With no `periodic`, no dimension is.
     basic_cartesian(basic_comm<Profile>& parent, point dims, std::vector<bool> periodic = {},
                     grid_order order = grid_order::compact)
         : dims_(balanced_dims(parent.size(), std::move(dims))),
@@ -123,8 +122,7 @@ public:
         return {rank_at(from), rank_at(to)};
     }
 
-    // Collective. The grid of the dimensions that are kept, through this rank; its ranks are in row-major
-    // order.
+    // Collective. The grid of the kept dimensions through this rank, with ranks in row-major order.
     basic_cartesian sub(std::vector<bool> keep) {
         keep = checked_flags("keep", std::move(keep));
         const point own = coordinates();

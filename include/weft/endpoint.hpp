@@ -58,8 +58,7 @@ public:
         return owner_.shared.lenders.count > 0 ? progress_level::asynchronous : progress_level::process;
     }
 
-    // The profile's observer of this endpoint. Read it while no thread drives the endpoint, or as its only
-    // agent.
+    // The profile's observer. Read it while no thread drives the endpoint, or as its only agent.
     typename Profile::observer& observer() noexcept { return state_.observer; }
 
 private:

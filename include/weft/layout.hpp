@@ -46,8 +46,7 @@ public:
         }
         if (count == 0) return {{}, 0, whole};
 
-        // Whole inner dimensions merge into the run. The next that has a length strides, and the rest are
-        // listed.
+        // Whole inner dimensions merge into the run. The next with a length strides; the rest are listed.
         std::size_t d = extents.size() - 1;
         while (d > 0 && lengths[d] == extents[d]) --d;
         detail::pattern box{lengths[d] * strides[d], 1, 0};
@@ -76,8 +75,7 @@ public:
     std::size_t size() const noexcept { return count_; }
     std::size_t extent() const noexcept { return extent_; }
 
-    // For the library: the first element, and the pattern from there in bytes. The caller has checked the
-    // extent.
+    // For the library, once it has checked the extent: the first element, and the pattern in bytes.
     std::size_t start() const noexcept { return start_; }
 
     detail::pattern in_bytes(std::size_t element) const {

@@ -121,4 +121,25 @@ TEST_CASE("destroying a subscription waits for a call on another thread") {
 }
 
 TEST_SUITE_END();
+
+TEST_CASE("active messages leave nothing behind on communicators that are dropped" *
+          doctest::test_suite("resources")) {
+    on_threads(2, [](weft::comm& world) {
+        const auto churn = [&](int times) {
+            int handled = 0;
+            for (int i = 0; i < times; ++i) {
+                weft::comm own = world.dup();
+                const weft::subscription handler = own.on_message(i % 5, [&](auto, int) { ++handled; });
+                own.post(i, 1 - own.rank(), i % 5);
+                own.quiesce();
+            }
+            CHECK(handled == times);
+            world.barrier();
+            return live_allocations();
+        };
+        const std::size_t before = churn(100);
+        CHECK(churn(20000) < before + 500);
+    });
+}
+
 }  // namespace test

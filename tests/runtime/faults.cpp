@@ -1,5 +1,8 @@
 #include "support/forked.hpp"
 
+#include <weft/executor.hpp>
+#include <weft/window.hpp>
+
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/mount.h>
@@ -13,19 +16,40 @@
 namespace test {
 namespace {
 
-// Traffic of many kinds, until it fails. Then it checks that the buffers stay as they were given back.
+// A handler gets only the code, so the text is taken from the next call.
+void shift_in_executor(weft::comm& world, std::span<const int> out, int to, std::span<int> in, int from) {
+    boost::system::error_code failed;
+    const auto note = [&](boost::system::error_code code, auto... /*status*/) {
+        if (code) failed = code;
+    };
+    const weft::executor own = weft::this_thread::executor();
+    weft::async_recv(world, in, from, 0, note);
+    const failure refused = failure_of([&] { weft::async_send(world, out, to, 0, note); });
+    own.run();
+    if (failed && failed != weft::errc::peer_failed) std::abort();
+    if (failed || refused.code) world.barrier(), std::abort();
+}
+
+// Traffic of every kind, until it fails. Then it checks that the buffers stay as they were given back.
 void work_until_failure(weft::comm& world, unsigned seed) {
     std::vector<int> data(300000);
     std::vector<int> in(data.size());
     const failure got = failure_of([&] {
+        weft::window<int> window(world, data.size());
+        const weft::subscription handler = world.on_message(0, [](auto /*bytes*/, int /*source*/) {});
         for (std::mt19937 script(seed);;) {
             const auto part = std::span(data).first(script() % 2 == 0 ? 2 : data.size());
             const int shift = 1 + static_cast<int>(script() % (world.size() - 1));
-            switch (script() % 3) {
+            const int to = (world.rank() + shift) % world.size();
+            const int from = (world.rank() + world.size() - shift) % world.size();
+            switch (script() % 6) {
                 case 0: world.allreduce(part, part, weft::max); break;
-                case 1:
-                    world.sendrecv(part, (world.rank() + shift) % world.size(), in,
-                                   (world.rank() + world.size() - shift) % world.size());
+                case 1: world.sendrecv(part, to, in, from); break;
+                case 2: shift_in_executor(world, part, to, in, from); break;
+                case 3: world.post(part, to, 0), world.quiesce(); break;
+                case 4:
+                    window.put(part, to, 0), window.sync();
+                    window.get(in, from, 0), window.fetch_add(1, to, 0), window.sync();
                     break;
                 default:
                     weft::agent_group group(2);
@@ -48,9 +72,17 @@ void kill_one_of_three(unsigned seed) {
     const bool over_tcp = seed % 2 == 1;
     // UCX 1.13 fails an assertion of its own now and then, when a peer dies while a tcp connection is set up.
     const bool connects_first = over_tcp && !weft::detail::ucx::is_at_least(1, 22);
+    // Where the others are: constructing their sets, in close(), or at work.
+    const bool starting = seed % 5 == 2 && !connects_first;
+    const bool closing = seed % 5 == 4;
     forked_job job(3, [&](const weft::bootstrap& others) {
         if (over_tcp) ::setenv("UCX_TLS", "tcp,self", 1);  // NOLINT(concurrency-mt-unsafe)
-        weft::endpoint_set endpoints(others, 2);
+        const auto allgather = [&](std::span<const std::byte> own) {
+            auto all = others.allgather(own);
+            if (starting && others.rank == victim) ::pause();
+            return all;
+        };
+        weft::endpoint_set endpoints({others.rank, others.size, allgather}, 2);
         if (connects_first) {
             endpoints.run([](weft::agent& me) {
                 std::vector<int> data(6000);
@@ -58,8 +90,8 @@ void kill_one_of_three(unsigned seed) {
             });
             others.allgather({});
         }
-        if (seed % 5 == 4 && others.rank == victim) ::pause();  // the others are in close() by then
-        if (seed % 5 != 4) endpoints.run([&](weft::agent& me) { work_until_failure(me.world(), seed); });
+        if (closing && others.rank == victim) ::pause();
+        if (!closing) endpoints.run([&](weft::agent& me) { work_until_failure(me.world(), seed); });
         endpoints.close();
     });
     job.await_exchanges(connects_first ? 2 : 1);
@@ -92,11 +124,11 @@ bool deny_cross_memory_attach() {
 TEST_SUITE_BEGIN("faults");
 
 TEST_CASE("a killed process is named to the others within 5 s") {
-    for (unsigned seed = 0; seed < 10; ++seed) kill_one_of_three(seed);
+    for (unsigned seed = 0; seed < 16; ++seed) kill_one_of_three(seed);
 }
 
 TEST_CASE("2x16 over tcp with few file descriptors works, or names the limit") {
-    for (const rlim_t most : {1024, 200, 40}) {
+    for (const rlim_t most : {1024, 400, 200, 40}) {
         forked_job job(2, [&](const weft::bootstrap& others) {
             ::setenv("UCX_TLS", "tcp,self", 1);  // NOLINT(concurrency-mt-unsafe)
             const rlimit limit{most, most};
@@ -116,8 +148,7 @@ TEST_CASE("2x16 over tcp with few file descriptors works, or names the limit") {
     }
 }
 
-// As in a container: System V memory is refused, /dev/shm has 64 MB, and no process may read another's
-// memory.
+// As in a container: no System V memory, 64 MB of /dev/shm, and no reading of another process's memory.
 TEST_CASE("2x16 with little shared memory and no cross-memory attach works, or names the limit") {
     forked_job container(1, [](const weft::bootstrap& /*alone*/) {
         if (::unshare(CLONE_NEWNS | CLONE_NEWIPC) != 0)

@@ -44,8 +44,7 @@ std::vector<specimen> specimens(std::size_t n) {
     return all;
 }
 
-// Calls trial(from, to, source, expected) for pairs of shapes, where each source element holds its index plus
-// one.
+// Calls trial(from, to, source, expected) for pairs of shapes. Source element i holds i + 1.
 void for_each_pair(const std::function<void(const weft::shape&, const weft::shape&, const std::vector<int>&,
                                             const std::vector<int>&)>& trial) {
     for (const std::size_t n : {1, 60, 12001}) {

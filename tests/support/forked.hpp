@@ -80,8 +80,8 @@ private:
     };
 
     [[noreturn]] void run(int rank, const std::function<void(const weft::bootstrap&)>& body) {
-        ::signal(SIGALRM, SIG_DFL);
-        ::alarm(30);  // a hang fails
+        for (const int fatal : {SIGALRM, SIGABRT, SIGSEGV}) ::signal(fatal, SIG_DFL);  // not doctest's
+        ::alarm(30);                                                                   // a hang fails
         slot& own = board_->slots[static_cast<std::size_t>(rank)];
         const auto allgather = [&, round = std::size_t{0}](std::span<const std::byte> given) mutable {
             while (board_->passed < round * size_) std::this_thread::sleep_for(100us);

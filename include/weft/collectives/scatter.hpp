@@ -1,5 +1,4 @@
-// scatter and scatterv: a binomial tree, or straight from the root when large or when only it knows the
-// counts.
+// scatter and scatterv: a binomial tree, or straight from the root if large or if only it has the counts.
 #pragma once
 
 #include <weft/collectives/algorithm.hpp>

@@ -33,11 +33,12 @@ private:
 };
 
 // UCX ends the process if it runs out of descriptors at the wrong moment, and opens some whenever a peer
-// connects. So weft stops short of the limit. The number of a new descriptor says how many are in use.
+// connects. So weft stops well short of the limit, with room for the connections that are on their way. The
+// number of a new descriptor says how many are in use.
 inline void require_spare_descriptors() {
     const descriptor probe(::eventfd(0, EFD_CLOEXEC));
     const long limit = ::sysconf(_SC_OPEN_MAX);
-    if (probe.get() < limit - std::clamp(limit / 4, 32L, 256L)) return;
+    if (probe.get() < limit - std::clamp(limit / 2, 32L, 256L)) return;
     raise(errc::limit_exceeded, probe.get(), " of ", limit,
           " file descriptors are in use: ", descriptor_remedy);
 }

@@ -45,8 +45,7 @@ public:
         return tickets_;
     }
 
-    // Orders from one endpoint to another are carried out in the order given. `data` may take several
-    // packets.
+    // One endpoint's orders to another are carried out in turn. `data` may take several packets.
     void send(int to, std::uint64_t window, verb kind, order lead, const region& data = {},
               std::size_t first = 0, std::size_t count = 0) {
         const packet_header header{.kind = packet_kind::service,

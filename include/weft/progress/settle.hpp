@@ -71,8 +71,7 @@ inline void break_off(operation& op, station& at) noexcept {
     }
 }
 
-// By an agent: withdraws an operation or sees it through. One that no job waits for may be left while
-// unwinding.
+// By an agent: withdraws an operation or sees it through. Unwinding may leave one that no job waits for.
 inline void wind_down(operation& op) noexcept {
     if (!op.done()) cancel(op);
     if (op.done()) return;

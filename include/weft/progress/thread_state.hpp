@@ -77,8 +77,7 @@ public:
     bool has_one_endpoint() const noexcept { return single_; }
 
     detail::sleeper sleeper;
-    // Tells the thread's executor of a new attachment, with null, and of an endpoint that it is about to
-    // leave.
+    // Tells the thread's executor of an endpoint that it is about to leave; with null, of a new one.
     void (*on_change)(drivable* leaving) = nullptr;
     bool in_handler = false;  // inside an active-message handler, where nothing may wait
     int rounds_to_visit = 1;  // until this thread next looks after the unattended endpoints

@@ -191,8 +191,7 @@ private:
     std::shared_ptr<shared> shared_;
 };
 
-// One rank's side of a new communicator. Only the first rank of a process asks for `members`, its world
-// ranks.
+// One rank's side of a new communicator. Only a process's first rank asks for `members`, the world ranks.
 template <profile Profile>
 comm_core<Profile> make_comm(process<Profile>& owner, endpoint_state<Profile>& at, std::uint64_t context,
                              int rank, std::invocable auto members) {

@@ -17,8 +17,7 @@ class window_core final : mail, activity {
 public:
     using direction = remote_access::direction;
 
-    // Hands a window that other processes may still use to its endpoint, which keeps it until they have let
-    // go.
+    // A window that other processes may still use goes to its endpoint, until they have let go.
     struct retire {
         void operator()(window_core* core) const noexcept {
             port& at = core->engine();

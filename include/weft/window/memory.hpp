@@ -49,8 +49,7 @@ window_host& host_of(const comm_core<Profile>& comm) {
     return comm.engine().services().template get<window_host>(service_desk::windows, comm.engine());
 }
 
-// Null if there is no memory. Overcommitting would turn that into a crash, so more than the host has is
-// refused.
+// Null if there is no memory. More than the host has is refused, since overcommitting ends in a crash.
 template <profile Profile>
 std::shared_ptr<exposed_memory> allocate_segment(const comm_core<Profile>& comm, std::size_t count,
                                                  std::size_t element) {
