@@ -2,6 +2,7 @@
 //   mpi_peer messages 1     one rank in each process
 //   mpi_peer multiple 2     two threads of one process under MPI_THREAD_MULTIPLE, told apart by tag
 //   mpi_peer one-sided 1
+//   mpi_peer footprint 1
 #include "workloads.hpp"
 
 #include <mpi.h>
@@ -16,7 +17,7 @@ struct mpi_rank {
     bool has_collectives;  // false where both "ranks" are threads of rank 0
     MPI_Datatype column;
     MPI_Comm comm = MPI_COMM_WORLD;
-    std::vector<MPI_Request> requests = std::vector<MPI_Request>(bench::max_window);
+    std::vector<MPI_Request> requests = std::vector<MPI_Request>(size == 2 ? bench::max_window : 0);
 
     int peer() const { return has_collectives ? rank ^ 1 : 0; }
     int out(int tag) const { return has_collectives ? tag : 2 * tag + (rank ^ 1); }
@@ -95,7 +96,9 @@ struct mpi_window {
 
 int main(int argc, char** argv) {
     if (argc < 3)
-        return std::fputs("usage: mpi_peer messages|multiple|one-sided THREADS [CASE...]\n", stderr), 2;
+        return std::fputs("usage: mpi_peer messages|multiple|one-sided|footprint THREADS [CASE...]\n",
+                          stderr),
+               2;
     const std::string mode = argv[1];
     const bench::cases chosen(argv + 3, argv + argc);
     const auto run = [&](mpi_rank self) { bench::workloads(self, chosen).run(); };
@@ -115,6 +118,9 @@ int main(int argc, char** argv) {
     } else if (mode == "one-sided") {
         mpi_window self(rank);
         bench::one_sided_workloads(self, chosen);
+    } else if (mode == "footprint") {
+        mpi_rank self{rank, size, true, column};
+        bench::footprint(self, 1);
     } else {
         run({rank, size, true, column});
     }

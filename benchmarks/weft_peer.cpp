@@ -2,6 +2,7 @@
 //   weft_peer messages T     T endpoints in each process
 //   weft_peer multiple 2     two threads on one endpoint, told apart by tag
 //   weft_peer one-sided T
+//   weft_peer footprint T
 #include "workloads.hpp"
 
 #include <weft/window.hpp>
@@ -15,7 +16,7 @@ struct weft_rank {
     int rank = comm.rank();
     int size = comm.size();
     bool has_collectives = true;  // false where both "ranks" are threads of rank 0
-    std::vector<weft::request> requests = std::vector<weft::request>(bench::max_window);
+    std::vector<weft::request> requests = std::vector<weft::request>(size == 2 ? bench::max_window : 0);
 
     int peer() const { return has_collectives ? rank ^ 1 : 0; }
     int out(int tag) const { return has_collectives ? tag : 2 * tag + (rank ^ 1); }
@@ -60,7 +61,9 @@ struct weft_window {
 
 int main(int argc, char** argv) {
     if (argc < 3)
-        return std::fputs("usage: weft_peer messages|multiple|one-sided THREADS [CASE...]\n", stderr), 2;
+        return std::fputs("usage: weft_peer messages|multiple|one-sided|footprint THREADS [CASE...]\n",
+                          stderr),
+               2;
     const std::string mode = argv[1];
     const int threads = std::stoi(argv[2]);
     const bench::cases chosen(argv + 3, argv + argc);
@@ -77,7 +80,9 @@ int main(int argc, char** argv) {
         return 0;
     }
     weft::endpoint_set(threads).run([&](weft::agent& me) {
-        if (mode != "one-sided") return run({me.world()});
+        weft_rank own{me.world()};
+        if (mode == "footprint") return bench::footprint(own, threads);
+        if (mode != "one-sided") return run(std::move(own));
         weft_window self{{me.world(), bench::window_words}, me.world().rank()};
         bench::one_sided_workloads(self, chosen);
     });

@@ -4,8 +4,10 @@
 // pair; wait_all; exchange_columns; barrier, allreduce (a sum of doubles) and alltoall (of bytes).
 #pragma once
 
+#include "plate.hpp"
 #include "stopwatch.hpp"
 
+#include <fstream>
 #include <numeric>
 #include <span>
 #include <utility>
@@ -33,6 +35,8 @@ public:
             pingpong("pingpong_64MiB", 64 << 20);
             window("rate_8B", 64, false);
             window("match_4096", max_window, true);
+            heat("heat_64", 64);
+            heat("heat_512", 512);
         }
         if (!self_.has_collectives) return;
         if (self_.size == 2) halo();
@@ -116,6 +120,31 @@ private:
         check("halo_by_hand");
     }
 
+    // One time step of a whole application: halo exchange, stencil, and a global residual.
+    void heat(const char* name, std::size_t cells) {
+        if (!watch_.wanted(name)) return;
+        half_plate plate(cells, self_.rank);
+        const auto swap = [&](std::span<const double> out, std::span<double> in) {
+            self_.irecv({reinterpret_cast<char*>(in.data()), in.size_bytes()}, 0, 0);
+            self_.isend({reinterpret_cast<const char*>(out.data()), out.size_bytes()}, 0, 1);
+            self_.wait_all(2);
+        };
+        double residual = 0;
+        watch_.measure_batches(name, 1, [&](long steps) {
+            for (plate.restart(); steps > 0; --steps) {
+                swap(plate.edge(), plate.ghost());
+                const double change = plate.step();
+                if (self_.has_collectives) {
+                    self_.allreduce({&change, 1}, {&residual, 1});
+                } else {
+                    swap({&change, 1}, {&residual, 1});
+                    residual += change;
+                }
+            }
+        });
+        require(plate.is_analytic() && residual > 0, name);
+    }
+
     void allreduce(const char* name, std::size_t count) {
         if (!watch_.wanted(name)) return;
         const std::vector<double> in(count, self_.rank + 1);
@@ -135,6 +164,24 @@ private:
     Rank& self_;
     stopwatch watch_;
 };
+
+// Prints the job's memory for each rank, once every rank has talked to every other. A page that several
+// processes share counts once.
+template <class Rank>
+void footprint(Rank& self, int ranks_in_process) {
+    const std::vector<char> out(self.size * 8);
+    std::vector<char> in(out.size());
+    self.alltoall(out, in);
+    self.barrier();
+    std::ifstream totals("/proc/self/smaps_rollup");
+    double own = 0;
+    for (std::string word; totals >> word && word != "Pss:";) {
+    }
+    require(bool(totals >> own), "footprint");
+    double sum = 0;
+    self.allreduce({&own, 1}, {&sum, 1});
+    if (self.rank == 0) std::printf("KiB_per_rank %.0f 0 0\n", sum / ranks_in_process / self.size);
+}
 
 inline constexpr std::size_t window_words = 1 << 18;
 
