@@ -4,8 +4,8 @@
 #include <weft/core.hpp>
 
 #include <malloc.h>
+#include <sys/wait.h>
 
-#include <thread>
 #include <vector>
 
 namespace {
@@ -51,20 +51,18 @@ double queued(int count, bool receives_first) {
     return fullest;
 }
 
-// The best of five.
+// Each size runs in a new process, so that all pay alike for fresh memory.
 void report(const char* name, int count, const std::function<double(int)>& job) {
     for (const int size : {count, 10 * count}) {
-        double seconds = 1e9;
-        double bytes = 0;
-        for (int trial = 0; trial < 5; ++trial) {
-            std::jthread([&] {  // whose caches start empty
-                const double before = heap_bytes();
-                seconds = std::min(seconds, bench::seconds_for([&] { bytes = job(size) - before; }));
-            })
-                .join();
+        if (::fork() == 0) {
+            double bytes = -heap_bytes();
+            const double seconds = bench::seconds_for([&] { bytes += job(size); });
+            std::printf("%s_%d %.0f 0 0\n%s_%d_KiB %.0f 0 0\n", name, size, seconds * 1e6, name, size,
+                        bytes / 1024);
+            ::_exit(std::fflush(stdout));
         }
-        std::printf("%s_%d %.0f 0 0\n%s_%d_KiB %.0f 0 0\n", name, size, seconds * 1e6, name, size,
-                    bytes / 1024);
+        int status = 0;
+        bench::require(::wait(&status) > 0 && status == 0, name);
     }
 }
 
