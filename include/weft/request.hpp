@@ -36,11 +36,12 @@ public:
           status_(other.status_),
           unreported_(std::exchange(other.unreported_, false)) {}
 
+    // It takes before it drops. A test for self-assignment would keep a temporary out of the registers.
     [[gnu::always_inline]] request& operator=(request&& other) noexcept {
-        if (this == &other) return *this;
+        detail::operation* const taken = std::exchange(other.op_, nullptr);
         drop();
-        op_ = std::exchange(other.op_, nullptr);
-        status_ = other.status_;
+        op_ = taken;
+        status_ = {other.status_.source, other.status_.tag, other.status_.bytes};
         unreported_ = std::exchange(other.unreported_, false);
         return *this;
     }

@@ -105,6 +105,29 @@ TEST_CASE("data is seen before the signal or the flag that follows it") {
     });
 }
 
+TEST_CASE("single accumulates of every width all land, and need no flush to leave") {
+    on_every_rank([](weft::comm& world) {
+        weft::window<std::byte> heap(world, 24);
+        weft::window<int> arrivals(world, 1);
+        for (int i = 1; i <= 3000; ++i) {
+            const int to = i % world.size();
+            heap.accumulate(std::int64_t{-1}, to, 0, std::plus{});
+            heap.accumulate(0.5, to, 8, std::plus{});
+            heap.accumulate(i, to, 16, weft::max);
+        }
+        heap.sync();
+        std::int64_t count = 0;
+        double half = 0;
+        std::array<int, 2> highest{};
+        heap.get(count, 0, 0), heap.get(half, 0, 8), heap.get(highest, 0, 16);
+        const int own = 3000 / world.size() * world.size();
+        CHECK((count == -own && half == own / 2.0 && highest == std::array{own, 0}));
+
+        arrivals.accumulate(1, (world.rank() + 1) % world.size(), 0, std::plus{});
+        CHECK(arrivals.wait_until(0, [](int seen) { return seen != 0; }) == 1);
+    });
+}
+
 TEST_CASE("of two ranks that each store and then load, at least one sees the other") {
     on_every_rank([](weft::comm& world) {
         weft::window<int> flags(world, 1);

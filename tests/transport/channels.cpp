@@ -5,6 +5,21 @@
 
 namespace test {
 
+TEST_CASE("long copies are exact at every alignment" * doctest::test_suite("alone")) {
+    const bytes source = pattern(3000, 1);
+    for (const auto copy : {weft::detail::copy_long, weft::detail::copy_past_cache}) {
+        for (std::size_t offset = 0; offset < 130; ++offset) {
+            const std::size_t size = 2049 + 7 * offset;
+            bytes expected(3200);
+            bytes target(expected.size());
+            std::ranges::copy(std::span(source).subspan(offset % 5, size), &expected[offset]);
+            copy(reinterpret_cast<std::byte*>(&target[offset]),
+                 reinterpret_cast<const std::byte*>(&source[offset % 5]), size);
+            CHECK(target == expected);
+        }
+    }
+}
+
 TEST_CASE("a ring never takes old payload for a packet" * doctest::test_suite("alone")) {
     using namespace weft::detail;
     struct no_doorbell final : local_ring::reader {

@@ -21,6 +21,7 @@ struct collective_op : operation, list_hook<collective_op> {
     const algorithm& how;
     call what;
     crew* group = nullptr;
+    bool spins = false;                // its caller blocks, and may spin
     std::vector<std::size_t> offsets;  // of the call's blocks
     std::shared_ptr<void> owner;       // its communicator, while a nonblocking call is pending
     scratch_arena staged_input;
@@ -56,11 +57,12 @@ public:
 
     const comm_shape& shape() const noexcept { return *shape_; }
 
+    // It enlists last, since an endpoint with nothing listed lets receives take their short cut.
     void start(collective_op& op) noexcept {
         queue_.push_back(op);
-        at_.enlist(*this);
-        if (&queue_.front() != &op || short_cut_ || at_.fate().halted()) return;
-        at_.fate().guard([&] { step(op); });
+        if (&queue_.front() == &op && !short_cut_ && !at_.fate().halted())
+            at_.fate().guard([&] { step(op); });
+        if (!queue_.empty()) at_.enlist(*this);
     }
 
     // A blocking call's short cut where all its data fits a card: no operation, no queue, no schedule.
@@ -263,8 +265,8 @@ private:
         const auto check =
             static_cast<std::uint8_t>(static_cast<int>(op.how.kind) << 4 | (op.what.root & 15));
         const packet_header header{.check = check, .source = rank_, .context = shape_->context + 1};
-        return runner_->prepare(
-            {&at_, shape_.get(), &op.what, name_of(op.how.kind), op.group, header, foreign_buffers});
+        return runner_->prepare({&at_, shape_.get(), &op.what, name_of(op.how.kind), op.group, header,
+                                 foreign_buffers, op.spins});
     }
 
     bool run_portable(collective_op& op) {
@@ -294,7 +296,7 @@ private:
     bool finish(collective_op& op) noexcept {
         stage_ = stage::queued;
         list<collective_op>::remove(op);
-        if (queue_.empty()) list<activity>::remove(*this);
+        if (queue_.empty() && list<activity>::linked(*this)) list<activity>::remove(*this);
         const std::shared_ptr<void> self = std::move(op.owner);
         op.finish();
         return true;

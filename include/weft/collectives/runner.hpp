@@ -65,6 +65,7 @@ public:
         crew* group = nullptr;
         packet_header header;          // of every message
         bool foreign_buffers = false;  // local steps touch other ranks' memory
+        bool spins = false;            // its caller blocks, and may spin
     };
 
     detail::plan& prepare(const setting& next) noexcept {
@@ -121,6 +122,10 @@ private:
 
     void receive(const step& now) {
         const envelope key{on_.header.context, now.peer, 0};
+        const bool awaited = next_ + 1 == plan_.steps().size() || (&now + 1)->what == step::kind::wait;
+        if (on_.spins && awaited &&
+            on_.at->try_receive(on_.shape->world_rank(now.peer), key, on_.header.check, {now.to, now.bytes}))
+            return;
         begin(*receives_.emplace_back(std::make_unique<receive_op>(
             *on_.at, on_.name, region{now.to, now.bytes}, key, fit{.exact = true})));
     }

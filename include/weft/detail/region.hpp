@@ -58,13 +58,19 @@ struct region {
         unpack(offset, from);
     }
 
-    void copy_from(const region& source, std::size_t offset, std::size_t count) const noexcept {
-        if (contiguous() && source.contiguous())
-            return copy_bytes(data + offset, source.data + offset, count);
-        copy_patterned(*this, offset, source, offset, count);
+    // Copies one portion of a message that has `whole` bytes in all.
+    void copy_from(std::size_t offset, const region& source, std::size_t source_offset, std::size_t count,
+                   std::size_t whole) const noexcept {
+        if (!contiguous() || !source.contiguous())
+            return copy_patterned(*this, offset, source, source_offset, count);
+        if (whole >= beyond_cache) return copy_past_cache(data + offset, source.data + source_offset, count);
+        copy_bytes(data + offset, source.data + source_offset, count);
     }
 
 private:
+    // With its source, a message of this size fills a last-level cache, and so gains nothing from it.
+    static constexpr std::size_t beyond_cache = 16 << 20;
+
     // A place in a region. A contiguous one passes for runs of whatever length the other side has.
     class cursor {
     public:

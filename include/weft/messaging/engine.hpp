@@ -37,24 +37,21 @@ public:
         return out_.try_send(to, header, data);
     }
 
-    // A blocking receive's short cut, for a thread that may spin: while nothing else is posted or kept, it
-    // takes a message of just this size straight from the sender's ring, if one comes soon.
-    [[gnu::always_inline]] bool try_receive(int world_source, const envelope& key,
-                                            std::span<std::byte> into) {
+    [[gnu::always_inline]] bool try_receive(int world_source, const envelope& key, std::uint8_t check,
+                                            std::span<std::byte> into) override {
         peer* const from = board_.cached(world_source);
-        if (from == nullptr || from->in.get() == nullptr || into.size() > from->in.max_payload())
+        if (from == nullptr || from->in.get() == nullptr || into.size() >= cooperative_copy::smallest)
             return false;
         if (!in_.idle() || !underway_.empty() || out_.stalled() || !activities_.empty()) return false;
         const packet_header* header = nullptr;
         if (!glimpse([&] { return (header = from->in.peek()) != nullptr; })) return false;
-        if (header->kind != packet_kind::eager || header->size != into.size() ||
-            envelope{header->context, header->source, header->tag} != key) {
+        if (envelope{header->context, header->source, header->tag} != key || header->check != check)
             return false;
-        }
+        if (header->kind != packet_kind::eager) [[unlikely]]
+            return try_fetch(*from, *header, into);
+        if (header->size != into.size() || into.size() > from->in.max_payload()) return false;
         copy_bytes(into.data(), header + 1, into.size());
-        from->in.skip(into.size());
-        board_.release(*from);
-        out_.refund(*from, charge_for(into.size()));
+        pass(*from, into.size(), charge_for(into.size()));
         return true;
     }
 
@@ -246,6 +243,23 @@ private:
         return true;
     }
 
+    // The rest of try_receive(), for a message that a neighbour has announced.
+    [[gnu::noinline]] bool try_fetch(peer& from, const packet_header& header, std::span<std::byte> into) {
+        if (header.kind != packet_kind::announce || board_.is_remote(from)) return false;
+        const auto offer = wire_reader(from.in.payload(header)).value<announcement>();
+        if (offer.bytes != into.size() || !fetch_small(from, offer, {into.data(), into.size()}, into.size()))
+            return false;
+        pass(from, sizeof offer, offer.charge);
+        return true;
+    }
+
+    // Is done with the first packet in a peer's ring.
+    [[gnu::always_inline]] void pass(peer& from, std::size_t payload, std::size_t charge) {
+        from.in.skip(payload);
+        board_.release(from);
+        out_.refund(from, charge);
+    }
+
     [[gnu::cold, gnu::noinline]] void give_up(receive_op& op) noexcept {
         if (!op.done() && !list<transfer>::linked(op)) underway_.push_back(op);
         fate().fail(cause_of(std::current_exception()));
@@ -310,7 +324,7 @@ private:
     bool fetch_small(peer& from, const announcement& offer, const region& into, std::size_t bytes) {
         const fate::access access(fate());
         if (!access) return false;
-        into.copy_from(offer.local_data(), 0, bytes);
+        into.copy_from(0, offer.local_data(), 0, bytes, bytes);
         // A packet is the cheaper way to say so, but mail never has to wait for room.
         if (from.out.get() != nullptr && from.out.reserve(0) != nullptr) {
             board_.publish(from, {.kind = packet_kind::copied, .context = offer.ticket});

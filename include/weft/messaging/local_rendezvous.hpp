@@ -38,7 +38,8 @@ public:
           from_(from),
           to_(to),
           source_(from.buffer),
-          target_(to.buffer) {}
+          target_(to.buffer),
+          bytes_(bytes) {}
 
     // By the receiver, with access.
     static void begin(send_op& from, receive_op& to, std::size_t bytes, copy_queue& sender,
@@ -66,7 +67,9 @@ private:
         end from = end::front;
     };
 
-    void run(std::size_t offset, std::size_t size) override { target_.copy_from(source_, offset, size); }
+    void run(std::size_t offset, std::size_t size) override {
+        target_.copy_from(offset, source_, offset, size, bytes_);
+    }
 
     void finish() noexcept override {
         to_.home->post(to_);
@@ -85,6 +88,7 @@ private:
     receive_op& to_;
     const region source_;
     const region target_;
+    const std::size_t bytes_;
     invitation invitation_;
 };
 

@@ -4,6 +4,7 @@
 #include <weft/detail/list.hpp>
 #include <weft/detail/region.hpp>
 #include <weft/detail/wire.hpp>
+#include <weft/messaging/queue_table.hpp>
 #include <weft/messaging/service.hpp>
 #include <weft/progress/station.hpp>
 #include <weft/progress/task.hpp>
@@ -52,6 +53,11 @@ public:
 
     // Sends a small message if that takes no operation. `header` gives its envelope.
     virtual bool try_send(int to, const packet_header& header, byte_view data) = 0;
+
+    // A blocking receive's short cut, for a thread that may spin: while nothing else is pending or kept, it
+    // takes a message of just this size straight from the sender's ring, if one comes soon.
+    virtual bool try_receive(int from, const envelope& key, std::uint8_t check,
+                             std::span<std::byte> into) = 0;
 
     // From here on the operation finishes, come what may.
     virtual void start(send_op&) noexcept = 0;

@@ -64,7 +64,7 @@ public:
         const byte_view data = packet.rest();
         const std::shared_ptr<stream> incoming = land(label, data.size());
         if (shipment* const piece = shipment::begin(out_.shipments(), own_, incoming, data.size())) {
-            incoming->buffer.write(label.offset, data);
+            incoming->write(label.offset, data);
             piece->complete();
         }
     }

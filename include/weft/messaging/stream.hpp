@@ -35,6 +35,14 @@ public:
         return total == bytes;
     }
 
+    void read(std::size_t offset, std::span<std::byte> into) const noexcept {
+        region{into.data()}.copy_from(0, buffer, offset, into.size(), bytes);
+    }
+
+    void write(std::size_t offset, byte_view from) const noexcept {
+        buffer.copy_from(offset, {const_cast<std::byte*>(from.data())}, 0, from.size(), bytes);
+    }
+
     void settle(std::size_t size) noexcept {
         if ((settled_ += size) == bytes) owner.post(op_);
     }

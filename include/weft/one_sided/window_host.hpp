@@ -7,14 +7,17 @@
 #include <weft/messaging/service.hpp>
 #include <weft/one_sided/atomics.hpp>
 
+#include <map>
 #include <memory>
 #include <unordered_map>
+#include <utility>
+#include <vector>
 
 namespace weft::detail {
 
-class window_host final : public service {
+class window_host final : public service, activity {
 public:
-    enum verb : std::uint8_t { write, accumulate, atomic, ping, reply };
+    enum verb : std::uint8_t { write, accumulate, batch, atomic, ping, reply };
 
     // Leads each packet. The window is the packet's context.
     struct order {
@@ -24,6 +27,14 @@ public:
         std::uint64_t ticket = 0;  // nonzero asks for a reply
         std::uint32_t type = 0;
         std::uint32_t what = 0;
+    };
+
+    // An accumulate of one word. A batch is a run of them.
+    struct word_update {
+        std::uint64_t operand;
+        std::uint64_t offset : 48;
+        std::uint64_t type : 8;
+        std::uint64_t what : 8;
     };
 
     struct answer {
@@ -48,17 +59,14 @@ public:
     // One endpoint's orders to another are carried out in turn. `data` may take several packets.
     void send(int to, std::uint64_t window, verb kind, order lead, const region& data = {},
               std::size_t first = 0, std::size_t count = 0) {
-        const packet_header header{.kind = packet_kind::service,
-                                   .check = service_desk::check_of(service_desk::windows, kind),
-                                   .context = window};
-        const std::size_t most = (at_.max_notice(to) - sizeof lead) / cache_line * cache_line;
-        std::size_t sent = 0;
-        do {
-            const std::size_t size = std::min(most, count - sent);
-            at_.notify(to, header, raw(lead), data, first + sent, size);
-            lead.offset += size;
-            sent += size;
-        } while (sent < count);
+        send_batches();
+        transmit(to, window, kind, lead, data, first, count);
+    }
+
+    // A packet for each word would cost fifty times as much, so it leaves with others: in the next round.
+    void gather(int to, std::uint64_t window, const word_update& one) {
+        batches_[{to, window}].push_back(one);
+        at_.enlist(*this);
     }
 
     void on_packet(int from, const packet_header& header, byte_view payload) override {
@@ -67,9 +75,12 @@ public:
         const byte_view data = packet.rest();
         std::uint64_t old = 0;
         switch (header.check & 15) {
-            case write: copy_bytes(target(header, lead, data.size(), 1), data.data(), data.size()); break;
-            case accumulate:
-            case atomic: old = update_words(header, lead, data); break;
+            case write:
+                copy_bytes(target(header, lead.offset, data.size(), 1), data.data(), data.size());
+                break;
+            case accumulate: accumulate_run(header, lead, data); break;
+            case batch: accumulate_words(header, wire_reader(data)); break;
+            case atomic: old = update_word(header, lead); break;
             case ping: break;
             case reply: return take_reply(lead);
             default: expect(false, "it is no known window access");
@@ -83,26 +94,81 @@ private:
         std::size_t bytes = 0;
     };
 
-    std::byte* target(const packet_header& header, const order& lead, std::size_t size,
+    bool advance() override {
+        list<activity>::remove(*this);
+        send_batches();
+        return true;
+    }
+
+    void abandon(const cause& /*why*/) noexcept override {
+        list<activity>::remove(*this);
+        batches_.clear();
+    }
+    using service::abandon;
+
+    void send_batches() {
+        for (auto& [address, words] : batches_) {
+            const region data{reinterpret_cast<std::byte*>(words.data()), words.size() * sizeof(word_update)};
+            transmit(address.first, address.second, batch, {}, data, 0, data.size);
+        }
+        batches_.clear();
+    }
+
+    void transmit(int to, std::uint64_t window, verb kind, order lead, const region& data, std::size_t first,
+                  std::size_t count) {
+        static_assert(cache_line % sizeof(word_update) == 0);
+        const packet_header header{.kind = packet_kind::service,
+                                   .check = service_desk::check_of(service_desk::windows, kind),
+                                   .context = window};
+        const std::size_t most = (at_.max_notice(to) - sizeof lead) / cache_line * cache_line;
+        std::size_t sent = 0;
+        do {
+            const std::size_t size = std::min(most, count - sent);
+            at_.notify(to, header, raw(lead), data, first + sent, size);
+            lead.offset += size;
+            sent += size;
+        } while (sent < count);
+    }
+
+    std::byte* target(const packet_header& header, std::size_t offset, std::size_t size,
                       std::size_t alignment) {
         const auto found = windows_.find(header.context);
         expect(found != windows_.end(), "it is for an unknown window");
         const std::size_t bytes = found->second.bytes;
-        expect(lead.offset <= bytes && size <= bytes - lead.offset && (lead.offset | size) % alignment == 0,
+        expect(offset <= bytes && size <= bytes - offset && (offset | size) % alignment == 0,
                "it reaches outside its window");
-        return found->second.memory->bytes.data() + lead.offset;
+        return found->second.memory->bytes.data() + offset;
     }
 
-    std::uint64_t update_words(const packet_header& header, const order& lead, byte_view data) {
-        expect(lead.what <= static_cast<unsigned>(update::max), "it names no known update");
-        const auto what = static_cast<update>(lead.what);
+    static update known_update(std::uint64_t what) {
+        expect(what <= static_cast<unsigned>(update::max), "it names no known update");
+        return static_cast<update>(what);
+    }
+
+    void accumulate_run(const packet_header& header, const order& lead, byte_view data) {
+        visit_scalar(static_cast<std::uint8_t>(lead.type), [&]<class T>(T /*zero*/) {
+            accumulate_into<T>(known_update(lead.what), target(header, lead.offset, data.size(), sizeof(T)),
+                               data);
+        });
+    }
+
+    void accumulate_words(const packet_header& header, wire_reader words) {
+        while (!words.empty()) {
+            const auto one = words.value<word_update>();
+            visit_scalar(static_cast<std::uint8_t>(one.type), [&]<class T>(T /*zero*/) {
+                accumulate_into<T>(known_update(one.what), target(header, one.offset, sizeof(T), sizeof(T)),
+                                   raw(one.operand).first(sizeof(T)));
+            });
+        }
+    }
+
+    std::uint64_t update_word(const packet_header& header, const order& lead) {
         std::uint64_t old = 0;
         visit_scalar(static_cast<std::uint8_t>(lead.type), [&]<class T>(T /*zero*/) {
-            if ((header.check & 15) == accumulate)
-                return accumulate_into<T>(what, target(header, lead, data.size(), sizeof(T)), data);
             if constexpr (std::unsigned_integral<T>) {
-                T& word = *reinterpret_cast<T*>(target(header, lead, sizeof(T), sizeof(T)));
-                old = apply(what, word, static_cast<T>(lead.operand), static_cast<T>(lead.expected));
+                T& word = *reinterpret_cast<T*>(target(header, lead.offset, sizeof(T), sizeof(T)));
+                old = apply(known_update(lead.what), word, static_cast<T>(lead.operand),
+                            static_cast<T>(lead.expected));
             }
         });
         return old;
@@ -117,6 +183,7 @@ private:
     port& at_;
     std::unordered_map<std::uint64_t, served> windows_;
     std::unordered_map<std::uint64_t, answer*> answers_;
+    std::map<std::pair<int, std::uint64_t>, std::vector<word_update>> batches_;  // by world rank and window
     std::uint64_t tickets_ = 0;
 };
 

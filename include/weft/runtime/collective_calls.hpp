@@ -151,6 +151,7 @@ private:
     [[gnu::noinline]] void run_queued(arguments<T, Op> given) const {
         collective_op op(comm_.engine(), how);
         op.what = check_blocking(given, op.offsets);
+        op.spins = may_spin(thread_state::get(), comm_.engine());
         comm_.enter(name, [&] { comm_.collectives().start(op); });
         await(comm_.engine(), [&] { return op.done(); });
         op.outcome();

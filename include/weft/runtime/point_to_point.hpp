@@ -211,7 +211,7 @@ private:
         thread_state* const me = thread_state::current();
         return from >= 0 && in.memory.contiguous() && in.target.resize == nullptr && engine_.held_by(me) &&
                may_spin(*me, engine_) && !engine_.fate().halted() &&
-               engine_.try_receive(comm_.world_rank(from), {comm_.context, from, tag},
+               engine_.try_receive(comm_.world_rank(from), {comm_.context, from, tag}, 0,
                                    {in.memory.data, in.memory.size});
     }
 

@@ -149,6 +149,8 @@ private:
         do {
             if (budget < packets_per_round) from.in.fetch_ahead();
             const byte_view payload = from.in.payload(*header);
+            // It ends a send. The reply may be next, and is taken fastest once its receive has been called.
+            if (header->kind == packet_kind::copied) budget = 1;
             deliver(from, *header, payload);
             from.in.skip(payload.size());
             if (payload.size() > local_ring_shape.max_payload) release(from);  // keeps a long stream moving

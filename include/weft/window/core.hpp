@@ -121,6 +121,9 @@ public:
             name, rank, data.size, [&]() __attribute__((always_inline)) {
                 std::byte* const base = direct(name, rank);
                 if (base == nullptr) [[unlikely]] {
+                    if (data.size == sizeof(T))
+                        return gather(name, rank, {0, start, scalar_code<T>, static_cast<unsigned>(what)},
+                                      data);
                     return order(
                         name, rank, window_host::accumulate,
                         {.offset = start, .type = scalar_code<T>, .what = static_cast<unsigned>(what)}, data);
@@ -172,6 +175,7 @@ public:
         core_.enter(name, [] {});
         core_.require_waiting_allowed(name);
         if (may_spin(thread_state::get(), engine()) && glimpse(reached)) return;
+        const audience::seat watching(*segments_[core_.rank].waiters);
         const auto over = [&] {
             if (reached()) return true;
             engine().fate().check(core_.site(name));
@@ -209,7 +213,7 @@ private:
     }
 
     void wake(int rank) const noexcept {
-        if (segments_[rank].owner != nullptr) segments_[rank].owner->ring();
+        if (segments_[rank].waiters) segments_[rank].waiters->wake();
     }
 
     remote_targets::target& reach(int rank) {
@@ -223,7 +227,7 @@ private:
         const region& from = way == direction::put ? local : there;
         if (to.overlaps(from)) [[unlikely]]
             return void(std::memmove(to.data, from.data, to.size));
-        to.copy_from(from, 0, local.size);
+        to.copy_from(0, from, 0, local.size, local.size);
     }
 
     [[gnu::always_inline]] static void for_each_tile(const region& data, auto visit) {
@@ -279,6 +283,19 @@ private:
             if (!thread_state::current()->in_handler)
                 core_.await_held(name, [&] { return engine().has_sent_all(to); });
         } while (sent < data.size);
+        serve(light_call);
+    }
+
+    // It waits for the last batch to have left, which bounds the memory.
+    [[gnu::noinline]] void gather(const char* name, int rank, window_host::word_update one, region operand) {
+        const int to = core_.world_rank(rank);
+        operand.read(0, std::as_writable_bytes(std::span(&one.operand, 1)).first(operand.size));
+        if (!thread_state::current()->in_handler)
+            core_.await_held(name, [&] { return engine().has_sent_all(to); });
+        core_.enter(name, [&] {
+            remote_->mark(reach(rank), &remote_targets::target::unflushed_orders);
+            remote_->host.gather(to, core_.context, one);
+        });
         serve(light_call);
     }
 

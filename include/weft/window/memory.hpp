@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <atomic>
 #include <memory>
 #include <numeric>
 #include <vector>
@@ -31,12 +32,37 @@ public:
     }
 };
 
+// The threads that wait for a word of one rank's part to change. Updates wake nobody else.
+class alignas(apart) audience {
+public:
+    class seat {
+    public:
+        explicit seat(audience& among) noexcept : among_(among) { ++among.count_; }
+        seat(seat&&) = delete;
+        ~seat() { --among_.count_; }
+
+    private:
+        audience& among_;
+    };
+
+    explicit audience(station& at) noexcept : at_(at) {}
+
+    // After an atomic update. As in bell::ring(), the sleeper pays for the fence.
+    void wake() noexcept {
+        if (count_ > 0) at_.ring();
+    }
+
+private:
+    station& at_;
+    std::atomic<int> count_{0};
+};
+
 // The ranks of a process share one, which keeps the memory of each until all have let go.
 struct window_table {
     struct segment {
         std::size_t bytes = 0;
-        std::byte* start = nullptr;  // in this process
-        station* owner = nullptr;    // likewise
+        std::byte* start = nullptr;           // in this process
+        std::unique_ptr<audience> waiters{};  // likewise
         std::shared_ptr<exposed_memory> memory{};
         byte_vector key;
     };
@@ -103,7 +129,7 @@ std::shared_ptr<const window_table> allocate_window(basic_comm<Profile>& comm, s
     });
     window_table::segment& own = table->segments[static_cast<std::size_t>(comm.rank())];
     own.start = memory->bytes.data();
-    own.owner = &core.engine();
+    own.waiters = std::make_unique<audience>(core.engine());
     own.memory = memory;
     if (!core.shape()->in_one_process())
         core.enter("window", [&] { host_of(core).serve(core.context, memory, own.bytes); });
