@@ -53,6 +53,7 @@ TEST_CASE("coroutines send, receive and reduce") {
 TEST_CASE("an idle executor sleeps, and wakes for a timer, a socket, a post and a message") {
     on_a_pair([](weft::comm& world, int other, bool first) {
         int value = 0;
+        world.sendrecv(0, other, value, other);  // connecting is work, not idling
         if (!first) {
             world.recv(value, other);
             std::this_thread::sleep_for(500ms);

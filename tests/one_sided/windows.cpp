@@ -3,6 +3,7 @@
 
 #include <weft/window.hpp>
 
+#include <functional>
 #include <numeric>
 #include <thread>
 
@@ -125,6 +126,23 @@ TEST_CASE("single accumulates of every width all land, and need no flush to leav
 
         arrivals.accumulate(1, (world.rank() + 1) % world.size(), 0, std::plus{});
         CHECK(arrivals.wait_until(0, [](int seen) { return seen != 0; }) == 1);
+    });
+}
+
+TEST_CASE("each kind of update wakes a rank that has gone to sleep in wait_until") {
+    on_every_rank([](weft::comm& world) {
+        weft::window<int> data(world, 1);
+        weft::window<std::uint64_t> flags(world, 1);
+        const std::uint64_t one = 1;
+        const std::array<std::function<void()>, 4> updates{
+            [&] { flags.store(1, 0, 0); }, [&] { flags.fetch_add(1, 0, 0); },
+            [&] { flags.accumulate(one, 0, 0, std::plus{}); }, [&] { data.put_signal(7, 0, 0, flags, 0); }};
+        for (std::uint64_t round = 1; const auto& update : updates) {
+            if (world.rank() == 1) std::this_thread::sleep_for(20ms), update(), world.recv(round, 0);
+            if (world.rank() == 0)
+                world.send(round = flags.wait_until(0, [&](auto seen) { return seen == round; }) + 1, 1);
+        }
+        CHECK(data.local()[0] == (world.rank() == 0 ? 7 : 0));
     });
 }
 

@@ -20,6 +20,27 @@ TEST_CASE("long copies are exact at every alignment" * doctest::test_suite("alon
     }
 }
 
+TEST_CASE("a send finds the credit that came back behind other packets" * doctest::test_suite("alone")) {
+    weft::endpoint_set endpoints(weft::bootstrap{}, 2);
+    const weft::agent sender(endpoints[0]);
+    const weft::agent receiver(endpoints[1]);
+    const bytes sent = pattern(16 << 10, 0);
+    bytes got(sent.size());
+    int word = 0;
+    receiver.world().send(word, 0), sender.world().recv(word, 1);
+
+    // All the credit is spent, and comes back while only the receiver is driven.
+    std::vector<weft::request> requests;
+    for (int i = 0; i < 31; ++i) requests.push_back(sender.world().isend(sent, 1));
+    for (int i = 0; i < 31; ++i) {
+        const weft::request receiving = receiver.world().irecv(got, 0);
+        while (!receiving.done()) receiver.world().core().engine().poll(weft::detail::effort::light);
+    }
+    weft::request buffered = sender.world().isend(sent, 1);
+    CHECK(buffered.wait_for(5s));
+    receiver.world().recv(got, 0);
+}
+
 TEST_CASE("a ring never takes old payload for a packet" * doctest::test_suite("alone")) {
     using namespace weft::detail;
     struct no_doorbell final : local_ring::reader {

@@ -271,9 +271,13 @@ private:
         return wound_up_;
     }
 
+    // It stops where the last transfer ends. A reply may be next, and is taken fastest by its own receive.
     [[gnu::always_inline]] bool poll_rings() {
         return board_.poll_rings([this](peer & from, const packet_header& header, byte_view payload)
-                                     __attribute__((always_inline)) { deliver(from, header, payload); });
+                                     __attribute__((always_inline)) {
+                                         deliver(from, header, payload);
+                                         return header.kind != packet_kind::copied || !underway_.empty();
+                                     });
     }
 
     [[gnu::always_inline]] void deliver(peer& from, const packet_header& header, byte_view payload) {

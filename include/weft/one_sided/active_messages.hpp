@@ -173,7 +173,9 @@ private:
         }
         bool is_handled() const noexcept { return handler && handler->is_set(); }
         bool is_idle() const noexcept {
-            return !is_handled() && waiting.empty() && !list<topic>::linked(*this);
+            const auto assembling = [](const auto& each) { return !each.second.parts.view().empty(); };
+            return !is_handled() && waiting.empty() && !list<topic>::linked(*this) &&
+                   std::ranges::none_of(partners, assembling);
         }
 
         std::pair<std::uint64_t, int> key;
@@ -204,10 +206,13 @@ private:
     }
 
     [[gnu::noinline]] void sweep() noexcept {
-        std::erase_if(topics_, [&](const auto& entry) {
-            const auto owner = owners_.find(entry.first.first);
-            return owner != owners_.end() && owner->second.expired() && entry.second.is_idle();
-        });
+        decltype(topics_) dropped;  // last, since what a handler has captured may call in here as it goes
+        for (auto next = topics_.begin(); next != topics_.end();) {
+            const auto each = next++;
+            const auto owner = owners_.find(each->first.first);
+            if (owner != owners_.end() && owner->second.expired() && each->second.is_idle())
+                dropped.insert(topics_.extract(each));
+        }
         std::erase_if(owners_, [&](const auto& owner) {
             const auto left = topics_.lower_bound({owner.first, 0});
             return owner.second.expired() && (left == topics_.end() || left->first.first != owner.first);

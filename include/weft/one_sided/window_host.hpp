@@ -106,11 +106,15 @@ private:
     }
     using service::abandon;
 
-    void send_batches() {
-        for (auto& [address, words] : batches_) {
-            const region data{reinterpret_cast<std::byte*>(words.data()), words.size() * sizeof(word_update)};
-            transmit(address.first, address.second, batch, {}, data, 0, data.size);
-        }
+    // Their calls have returned, so a failure here ends the job.
+    void send_batches() noexcept {
+        at_.fate().guard([&] {
+            for (auto& [address, words] : batches_) {
+                const region data{reinterpret_cast<std::byte*>(words.data()),
+                                  words.size() * sizeof(word_update)};
+                transmit(address.first, address.second, batch, {}, data, 0, data.size);
+            }
+        });
         batches_.clear();
     }
 

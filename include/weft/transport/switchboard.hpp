@@ -98,7 +98,7 @@ public:
             feed(from);
     }
 
-    // Calls deliver(peer, header, payload) for a bounded number of packets from each ring.
+    // Calls deliver(peer, header, payload) for a bounded number of packets from each ring, or until false.
     [[gnu::always_inline]] bool poll_rings(auto deliver) {
         bool advanced = false;
         for (Peer* from : inlets_.polled()) advanced |= drain(*from, deliver);
@@ -149,9 +149,7 @@ private:
         do {
             if (budget < packets_per_round) from.in.fetch_ahead();
             const byte_view payload = from.in.payload(*header);
-            // It ends a send. The reply may be next, and is taken fastest once its receive has been called.
-            if (header->kind == packet_kind::copied) budget = 1;
-            deliver(from, *header, payload);
+            if (!deliver(from, *header, payload)) budget = 1;
             from.in.skip(payload.size());
             if (payload.size() > local_ring_shape.max_payload) release(from);  // keeps a long stream moving
         } while (--budget > 0 && (header = from.in.peek()) != nullptr);

@@ -154,7 +154,7 @@ public:
                     {signal, 1, 0, 0, scalar_code<std::uint64_t>, static_cast<unsigned>(update::add)}, {});
             }
             apply(update::add, *reinterpret_cast<std::uint64_t*>(counters + signal), std::uint64_t{1});
-            wake(rank);
+            signals.wake(rank);
             serve(light_call);
         });
     }

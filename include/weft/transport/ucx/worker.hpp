@@ -89,6 +89,7 @@ public:
 
     bool put(remote_memory& memory, std::size_t offset, byte_view data, completion* done) override {
         const key& target = static_cast<key&>(memory);
+        if (!target.handle) return false;
         return start(target.owner, done, [&](ucp_ep_h endpoint, ucp_request_param_t& how, parcel& /*own*/) {
             return ucp_put_nbx(endpoint, data.data(), data.size(), target.base + offset, target.handle.get(),
                                &how);
@@ -98,6 +99,7 @@ public:
     bool get(remote_memory& memory, std::size_t offset, std::span<std::byte> data,
              completion* done) override {
         const key& target = static_cast<key&>(memory);
+        if (!target.handle) return false;
         return start(target.owner, done, [&](ucp_ep_h endpoint, ucp_request_param_t& how, parcel& /*own*/) {
             return ucp_get_nbx(endpoint, data.data(), data.size(), target.base + offset, target.handle.get(),
                                &how);
@@ -160,7 +162,8 @@ public:
         if (borrows) disconnect();
     }
 
-    bool settle() noexcept override { return ucp_worker_progress(worker_.get()) != 0; }
+    // A transfer that outlasted disconnect() must never advance: its buffer has been given back.
+    bool settle() noexcept override { return !disconnected_ && ucp_worker_progress(worker_.get()) != 0; }
 
     bool same_host(int peer) const noexcept override { return listed(peer).same_host; }
 
@@ -168,16 +171,20 @@ public:
         return allocation::make(context_, bytes);
     }
 
+    // The key to a lost peer's memory is empty. Accesses with it stay pending, for the job's verdict to end.
     std::shared_ptr<remote_memory> reach(int owner, byte_view packed) override {
         if (++keys_since_sweep_ > keys_at_sweep_) sweep_keys();
         wire_reader reader(packed);
         auto made = std::make_shared<key>();
         made->owner = &connect(owner);
-        if (made->owner->handle == nullptr)
-            raise(errc::peer_failed, "world rank ", owner, " cannot be reached");
+        if (made->owner->handle == nullptr) return made;
         made->base = reader.value<std::uint64_t>();
         ucp_rkey_h handle = nullptr;
-        check(ucp_ep_rkey_unpack(made->owner->handle, reader.rest().data(), &handle), "ucp_ep_rkey_unpack");
+        if (const auto status = ucp_ep_rkey_unpack(made->owner->handle, reader.rest().data(), &handle);
+            status != UCS_OK) {
+            report(made->owner, status);
+            return made;
+        }
         made->handle.reset(handle);
         void* mapped = nullptr;
         if (same_host(owner) && ucp_rkey_ptr(handle, made->base, &mapped) == UCS_OK) {
@@ -298,6 +305,7 @@ private:
 
     void report(const connection* with, ucs_status_t status) noexcept {
         queue([&] { losses_.emplace_back(with != nullptr ? with->peer : -1, status); });
+        news_ = true;
     }
 
     // No exception may cross UCX's frames, so poll() throws it.
