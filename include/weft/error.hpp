@@ -96,7 +96,8 @@ struct call_site {
     int world_rank;
 
     [[gnu::cold, gnu::noinline]] error failure(errc code, const std::string& cause) const {
-        return {code, join({"weft: ", operation, " on world rank ", world_rank, ": ", cause})};
+        const std::string place = join({"weft: ", operation, " on world rank ", world_rank, ": "});
+        return {code, cause.starts_with(place) ? cause : place + cause};  // this call may have ended the job
     }
 
     [[noreturn, gnu::cold, gnu::noinline]] void refuse(errc code,

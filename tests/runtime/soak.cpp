@@ -44,14 +44,14 @@ void soak(std::chrono::seconds length) {
         unsigned seed = 0;
         const auto peak_until = [&](auto end) {
             std::size_t peak = 0;
-            while (world.allreduce(std::chrono::steady_clock::now(), weft::max) < end) {
+            while (world.allreduce(std::chrono::steady_clock::now() - start, weft::max) < end) {
                 soak_lap(world, ++seed);
                 peak = std::max(peak, resident_bytes());
             }
             return peak;
         };
-        const std::size_t early = peak_until(start + length / 2);
-        const std::size_t late = peak_until(start + length);
+        const std::size_t early = peak_until(length / 2);
+        const std::size_t late = peak_until(length);
         if (world.rank() == 0) MESSAGE(seed, " laps; peak MiB in each half: ", early >> 20, ", ", late >> 20);
         CHECK(late < early + early / 4);
     });

@@ -10,6 +10,7 @@
 #include <array>
 #include <atomic>
 #include <csignal>
+#include <cstdio>
 #include <thread>
 
 namespace test {
@@ -28,6 +29,7 @@ public:
         : board_(static_cast<board*>(
               ::mmap(nullptr, sizeof(board), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0))),
           size_(static_cast<std::size_t>(size)) {
+        std::fflush(stdout);
         for (int rank = 0; rank < size; ++rank) {
             processes_.push_back(::fork());
             if (processes_.back() == 0) run(rank, body);

@@ -154,7 +154,7 @@ public:
         try {
             check_settings(others, count, level);
             if constexpr (Profile::network) {
-                if (others.size > 1) links = ucx::make_workers(count + 1, own.addresses);
+                if (others.size > 1) links = ucx::make_workers(count, own.addresses);
             }
         } catch (...) {
             own.failure = cause_of(std::current_exception());

@@ -34,9 +34,12 @@ inline bool is_at_least(unsigned major, unsigned minor) noexcept {
     return version >= std::array{major, minor, 0U};
 }
 
+// Whether UCX probes idle connections. Over shared memory, that is how a dead peer is noticed.
+enum class keepalive : bool { off, on };
+
 class context {
 public:
-    context() : handle_(start(transports{true, true})) {
+    explicit context(keepalive wanted) : probes(wanted), handle_(start(transports{true, true})) {
         // Before 1.17, each worker warns of settings for a transport that is not there.
         if (const transports found = available(); !has_prefixes() && !(found.shared_memory && found.tcp)) {
             handle_ = start(found);
@@ -44,6 +47,8 @@ public:
     }
 
     ucp_context_h get() const noexcept { return handle_.get(); }
+
+    const keepalive probes;
 
 private:
     using handle = owned<ucp_context_h, ucp_cleanup>;
@@ -64,13 +69,13 @@ private:
         check(ucp_config_modify(config, key.c_str(), value), "ucp_config_modify");
     }
 
-    [[gnu::cold]] static handle start(transports present) {
+    [[gnu::cold]] handle start(transports present) const {
         ucp_config_t* read = nullptr;
         check(ucp_config_read(nullptr, nullptr, &read), "ucp_config_read");
         const owned<ucp_config_t*, ucp_config_release> config(read);
 
-        // Over shared memory, this is how a dead peer is noticed.
-        suggest(read, "KEEPALIVE_INTERVAL", "1s", {"UCX_KEEPALIVE_INTERVAL"});
+        suggest(read, "KEEPALIVE_INTERVAL", probes == keepalive::on ? "1s" : "inf",
+                {"UCX_KEEPALIVE_INTERVAL"});
         if (present.shared_memory) {
             // Without it, asking for errors to be reported silently replaces shared memory with tcp.
             suggest(read, "MM_ERROR_HANDLING", "y",

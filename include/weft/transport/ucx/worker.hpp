@@ -142,8 +142,9 @@ public:
     void arm(sleep_plan& plan) override {
         if (shut_) return;
         plan.watch(descriptor_);
-        plan.limit(keepalive_sleep);
-        for (int i = 0; i < keepalive_rounds; ++i) news_ |= ucp_worker_progress(worker_.get()) != 0;
+        plan.limit(longest_sleep);
+        const int rounds = context_->probes == keepalive::on ? keepalive_rounds : 1;
+        for (int i = 0; i < rounds; ++i) news_ |= ucp_worker_progress(worker_.get()) != 0;
         // It refuses once for each stale event, and for as long as sends wait on a full queue.
         for (int tries = 0; tries < 3; ++tries) {
             if (ucp_worker_arm(worker_.get()) == UCS_OK) return;
@@ -199,7 +200,7 @@ private:
 
     // UCX's keepalive looks at the clock once in 32 rounds, and must do so about once a second.
     static constexpr int keepalive_rounds = 32;
-    static constexpr clock::duration keepalive_sleep = 250ms;
+    static constexpr clock::duration longest_sleep = 250ms;
     static constexpr clock::duration closing_time = 500ms;
 
     struct connection {
@@ -405,16 +406,21 @@ private:
     std::exception_ptr trouble_;
 };
 
-// Workers on one new context. Appends their addresses.
-[[gnu::cold]] inline std::vector<std::unique_ptr<link>> make_workers(int count,
+// The overlay's worker, then one for each endpoint. Appends their addresses.
+//
+// Only the overlay probes its peers, which is enough to notice any death. UCX's probe crashes on a connection
+// whose peer died while it was being set up, and endpoints set theirs up throughout the job.
+[[gnu::cold]] inline std::vector<std::unique_ptr<link>> make_workers(int endpoints,
                                                                      std::vector<byte_vector>& addresses) {
-    require_spare_descriptors();
-    const auto shared = std::make_shared<const context>();
     std::vector<std::unique_ptr<link>> made;
-    for (int i = 0; i < count; ++i) {
-        auto next = std::make_unique<worker>(shared);
-        addresses.push_back(next->address());
-        made.push_back(std::move(next));
+    for (const auto& [probes, count] : {std::pair(keepalive::on, 1), std::pair(keepalive::off, endpoints)}) {
+        require_spare_descriptors();
+        const auto shared = std::make_shared<const context>(probes);
+        for (int i = 0; i < count; ++i) {
+            auto next = std::make_unique<worker>(shared);
+            addresses.push_back(next->address());
+            made.push_back(std::move(next));
+        }
     }
     return made;
 }
