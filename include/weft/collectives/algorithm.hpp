@@ -6,6 +6,7 @@
 //   shares     how the ranks of a communicator within one process divide it
 //   work       does a range of one share there; false if the ranks' counts disagree
 //   across     optional: builds its schedule for several processes with several ranks each
+//   led        optional: in that schedule, only the carriers of slices have steps
 //   on_card    optional: what to merge, where the data fits the cards of a meeting
 #pragma once
 
@@ -74,6 +75,7 @@ struct algorithm {
     sharing shares = sharing::by_rank;
     bool (*work)(const gathering&, const call&, int share, std::size_t offset, std::size_t size) = nullptr;
     void (*across)(schedule&, const call&, const hierarchy&) = nullptr;
+    bool led = false;
     card_plan (*on_card)(const call&, int rank) = nullptr;
 };
 
@@ -98,6 +100,7 @@ inline constexpr algorithm algorithm_of = [] {
             }
             if constexpr (Profile::network && requires { &Collective::across; })
                 made.across = &Collective::across;
+            made.led = requires { requires Collective::led; };
             if constexpr (requires { &Collective::on_card; }) made.on_card = &Collective::on_card;
         }
     }

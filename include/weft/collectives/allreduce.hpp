@@ -9,6 +9,7 @@ namespace weft::detail {
 struct allreduce {
     static constexpr collective kind = collective::allreduce;
     static constexpr sharing shares = sharing::by_slice;
+    static constexpr bool led = true;
 
     static void check(call& c, const call_checker& is) {
         is.elementwise();

@@ -7,6 +7,7 @@ namespace weft::detail {
 
 struct barrier {
     static constexpr collective kind = collective::barrier;
+    static constexpr bool led = true;
 
     static void check(call& /*c*/, const call_checker& /*is*/) noexcept {}
 

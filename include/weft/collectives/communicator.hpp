@@ -94,7 +94,7 @@ public:
     }
 
 private:
-    enum class stage { queued, meeting, sharing, running, meeting_again };
+    enum class stage { queued, meeting, sharing, following, running, meeting_again };
 
     static signature sign(collective kind, const call& what) noexcept {
         return {static_cast<std::uint32_t>(kind) | (what.op.reproducible ? signature::reproducible : 0),
@@ -166,6 +166,7 @@ private:
         if (stage_ == stage::queued) return begin(op);
         if constexpr (Tuned) {
             if (stage_ == stage::sharing) return share(op);
+            if (stage_ == stage::following) return team_->share_of(meeting_, 0).led_through && finish(op);
             if (stage_ != stage::running && !meeting().complete()) return false;
             if (stage_ == stage::meeting) return after_meeting(op);
         }
@@ -200,6 +201,7 @@ private:
         team::share& own = team_->share_of(meeting_ + 1, member_);
         own.units.reset();
         own.disagreement.store(false, std::memory_order_relaxed);  // published with the card
+        own.led_through.store(false, std::memory_order_relaxed);
         team_->seat_of(member_).buffers(meeting_ + 1) = {
             what.in.data(), what.out.data(), what.in_blocks.offsets(), what.out_blocks.offsets(), what.share};
         lay_card(sign(op.how.kind, what), {});
@@ -223,11 +225,23 @@ private:
                                                                                    : run_portable(op);
         }
         if (op.how.across == nullptr || shape_->starts.empty()) return run_portable(op);
+        return go_across(op, {here, shape_->starts, shape_->own_process, shape_->widest});
+    }
+
+    // Where member 0 does it all, its word replaces a second meeting, which would need each rank to run
+    // again.
+    bool go_across(const collective_op& op, const hierarchy& ranks) {
+        const bool led = op.how.led && ranks.slices_for(op.what.agreed) == 1;
+        if (led && member_ != 0) {
+            stage_ = stage::following;
+            return true;
+        }
         const fate::access access(at_.fate());  // planning reads the other ranks' counts
         if (!access) return false;
         plan& steps = prepare(op, true);
-        op.how.across(steps, what, {here, shape_->starts, shape_->own_process, shape_->widest});
-        steps.meet();
+        op.how.across(steps, op.what, ranks);
+        leading_ = led;
+        if (!led) steps.meet();
         return true;
     }
 
@@ -281,6 +295,10 @@ private:
         if (state == runner::state::finished) {
             runner_->clear();
             resources_.spare_runner = std::move(runner_);
+            if (std::exchange(leading_, false)) {
+                team_->share_of(meeting_, 0).led_through = true;
+                team_->ring_all();
+            }
             return finish(op);
         }
         if constexpr (Tuned) {
@@ -310,6 +328,7 @@ private:
     const int member_;  // in the team
     const bool on_cards_;
     bool short_cut_ = false;  // try_on_cards() is waiting, and what a handler starts meanwhile must too
+    bool leading_ = false;    // the other members wait for the end of this rank's schedule
     std::uint32_t meeting_ = 0;
     stage stage_ = stage::queued;
     list<collective_op> queue_;

@@ -86,6 +86,7 @@ public:
     struct alignas(apart) share {
         tally units;
         std::atomic<bool> disagreement{false};
+        std::atomic<bool> led_through{false};  // of member 0: it has done the whole call, for all
     };
 
     explicit team(std::vector<station*> members)
