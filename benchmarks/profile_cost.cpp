@@ -32,17 +32,21 @@ struct chosen_profile : weft::default_profile {
     return sum;
 }
 
+std::size_t bytes_per_endpoint() {
+    const auto in_use = [] { return ::mallinfo2().uordblks + ::mallinfo2().hblkhd; };
+    const std::size_t before = in_use();
+    const weft::basic_endpoint_set<chosen_profile> endpoints(weft::bootstrap{}, 256);
+    return (in_use() - before) / 256;
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
     const long messages = argc > 1 ? std::stol(argv[1]) : 0;
-    const auto in_use = [] { return ::mallinfo2().uordblks + ::mallinfo2().hblkhd; };
-    const std::size_t before = in_use();
-    weft::basic_endpoint_set<chosen_profile> endpoints(weft::bootstrap{}, 256);
-    std::printf("%zu\n", (in_use() - before) / 256);
+    std::printf("%zu\n", bytes_per_endpoint());
 
+    weft::basic_endpoint_set<chosen_profile> endpoints(weft::bootstrap{}, 1);
     const weft::basic_agent me(endpoints[0]);
     const long sum = exchange(me.world(), me.world().rank(), me.endpoint().index(), messages);
-    return me.world().endpoint().leaders()->allreduce(sum, std::plus{}) == messages * (messages - 1) / 2 ? 0
-                                                                                                         : 1;
+    return int(me.world().allreduce(sum, std::plus{}) != messages * (messages - 1) / 2);
 }

@@ -210,6 +210,7 @@ private:
             announced_.emplace(++tickets_, &op);
             return {.bytes = bytes, .ticket = tickets_};
         }
+        op.pack_if_sparse();
         const std::size_t charge = paid ? charge_for(bytes) : 0;
         to.credit -= charge;
         const std::byte* const start = op.buffer.contiguous() ? op.buffer.data : nullptr;

@@ -10,6 +10,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
 
 namespace weft::detail {
@@ -50,6 +51,19 @@ struct send_op : transfer {
     bool withdraw() noexcept final { return static_cast<port*>(home)->withdraw(*this); }
     std::string counterpart() const final { return text("to rank ", rank); }
 
+    // A neighbour that read such a buffer would fetch a cache line for each few bytes, and take it from a
+    // core that is about to write there: ten times the cost of packing. Long messages go without, to spare
+    // memory.
+    void pack_if_sparse() {
+        if (buffer.contiguous() || buffer.layout->run >= cache_line || buffer.size > most_packed) return;
+        packed = std::make_unique_for_overwrite<std::byte[]>(buffer.size);
+        buffer.read(0, {packed.get(), buffer.size});
+        buffer = {packed.get(), buffer.size};
+    }
+
+    static constexpr std::size_t most_packed = 1 << 20;
+
+    std::unique_ptr<std::byte[]> packed;
     packet_header header;
     int rank;
     int destination;
