@@ -44,7 +44,7 @@ public:
     std::size_t pending() const noexcept override { return 0; }
     std::size_t pending(int /*to*/) const noexcept override { return 0; }
     void arm(sleep_plan& /*plan*/) override {}
-    void shut() noexcept override {}
+    void shut(weft::errc /*why*/) noexcept override {}
     bool settle() noexcept override { return false; }
     bool same_host(int /*peer*/) const noexcept override { return false; }
     std::unique_ptr<exposed_memory> expose(std::size_t /*bytes*/) override { return nullptr; }

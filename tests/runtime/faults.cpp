@@ -119,9 +119,63 @@ bool deny_cross_memory_attach() {
     return ::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0;
 }
 
+// Three links in one process, which advance only when a test polls them.
+struct bare_links final : weft::detail::link::sink {
+    bare_links() {
+        std::vector<weft::detail::byte_vector> addresses;
+        all = weft::detail::ucx::make_workers(3, addresses);
+        all.erase(all.begin());  // the overlay's
+        const auto book = std::make_shared<weft::detail::address_book>();
+        for (const auto& address : std::span(addresses).subspan(1)) book->push_back({address, true});
+        for (int number = 0; const auto& each : all) each->introduce(book, number++);
+    }
+
+    void send(std::size_t from, int to, std::size_t size) {
+        std::fill_n(all[from]->draft(size), size, std::byte{});
+        all[from]->send(to, size, nullptr);
+    }
+
+    void arrived(int /*from*/, weft::detail::byte_view /*packet*/) override {}
+    void arrived(const weft::detail::link::bulk& /*held*/) override {}
+    void lost(int peer, const std::string& /*why*/) override { losses.push_back(peer); }
+
+    std::vector<std::unique_ptr<weft::detail::link>> all;
+    std::vector<int> losses;
+};
+
+// In a process of its own, so that a crash or an exception shows.
+void survives(const std::function<void(bare_links&)>& body) {
+    forked_job job(1, [&](const weft::bootstrap& /*alone*/) {
+        bare_links links;
+        body(links);
+    });
+    const auto report = job.finish()[0];
+    CHECK(report.status == 0);
+    CHECK_MESSAGE(report.ended_with.what.empty(), report.ended_with.what);
+}
+
 }  // namespace
 
 TEST_SUITE_BEGIN("faults");
+
+TEST_CASE("a key to memory that has gone is a lost peer") {
+    survives([](bare_links& links) {
+        const weft::detail::byte_vector key = links.all[0]->expose(4096)->key;
+        const auto memory = links.all[1]->reach(0, key);
+        links.all[1]->poll(links);
+        if (memory->mapped != nullptr || links.losses != std::vector{0}) throw std::runtime_error("no loss");
+    });
+}
+
+TEST_CASE("a link ends while its answer to a dead peer's greeting waits for room") {
+    survives([](bare_links& links) {
+        links.send(0, 1, weft::detail::link::max_packet);  // so long that UCX greets first
+        for (int i = 0; i < 200; ++i) links.send(2, 0, 8);
+        for (int i = 0; i < 100; ++i) links.all[1]->poll(links);
+        if (links.all[2]->pending() == 0) throw std::runtime_error("there is still room");
+        for (const auto& each : links.all) each->shut(weft::errc::peer_failed);
+    });
+}
 
 TEST_CASE("a killed process is named to the others within 5 s") {
     for (unsigned seed = 0; seed < 16; ++seed) kill_one_of_three(seed);

@@ -150,7 +150,7 @@ public:
     [[gnu::cold]] bool fail_pending() noexcept {
         const cause* const why = fate().reason();
         if (why == nullptr) return false;
-        if (network() != nullptr) network()->shut();
+        if (network() != nullptr) network()->shut(why->code);
         out_.drop_shipments();
         if (!fate().quiet()) return false;
         open_mail();

@@ -71,7 +71,10 @@ public:
 
     bool finished() const noexcept { return leaving_ && awaited_.empty() && flushed(); }
 
-    void disconnect() noexcept { link_.reset(); }
+    [[gnu::cold]] void disconnect() noexcept {
+        if (const cause* const verdict = fate_.verdict()) link_->shut(verdict->code);
+        link_.reset();
+    }
 
     bool poll(effort /*how*/) noexcept override {
         if (!link_) return false;

@@ -91,8 +91,8 @@ public:
     virtual bool poll(sink&) = 0;
     virtual void arm(sleep_plan&) = 0;
 
-    // After this, the link touches no buffer and completes nothing.
-    virtual void shut() noexcept = 0;
+    // After this, the link touches no buffer and completes nothing. The first call decides `why`.
+    virtual void shut(errc why) noexcept = 0;
     // After shut(): a round that drops whatever arrives. True if anything advanced.
     virtual bool settle() noexcept = 0;
 

@@ -6,15 +6,18 @@
 #include <weft/detail/wire.hpp>
 #include <weft/error.hpp>
 #include <weft/transport/link.hpp>
+#include <weft/transport/ucx/segment_pin.hpp>
 
 #include <ucp/api/ucp.h>
 
 #include <array>
+#include <atomic>
 #include <cstdio>
 #include <cstdlib>
 #include <memory>
 #include <string>
 #include <string_view>
+#include <tuple>
 
 namespace weft::detail::ucx {
 
@@ -39,14 +42,22 @@ enum class keepalive : bool { off, on };
 
 class context {
 public:
-    explicit context(keepalive wanted) : probes(wanted), handle_(start(transports{true, true})) {
+    explicit context(keepalive wanted) : probes(wanted), handle_(start({true, true})), found_(available()) {
         // Before 1.17, each worker warns of settings for a transport that is not there.
-        if (const transports found = available(); !has_prefixes() && !(found.shared_memory && found.tcp)) {
-            handle_ = start(found);
-        }
+        if (!has_prefixes() && !(found_.shared_memory && found_.tcp)) handle_ = start(found_);
+    }
+    context(context&&) = delete;
+    ~context() {
+        if (abandoned_) std::ignore = handle_.release();
     }
 
     ucp_context_h get() const noexcept { return handle_.get(); }
+
+    // Whether a device may move data while nobody calls UCX.
+    bool offloads() const noexcept { return found_.devices; }
+
+    // One of its workers will never be destroyed, so it must not be either.
+    void abandon() const noexcept { abandoned_ = true; }
 
     const keepalive probes;
 
@@ -56,6 +67,7 @@ private:
     struct transports {
         bool shared_memory;
         bool tcp;
+        bool devices = false;
     };
 
     static bool has_prefixes() noexcept { return is_at_least(1, 17); }
@@ -111,11 +123,19 @@ private:
             stream) {
             ucp_context_print_info(get(), stream.get());
         }
-        const auto lists = [&](const char* name) { return std::strstr(report.data(), name) != nullptr; };
-        return {lists(" sysv/") || lists(" posix/"), lists(" tcp/")};
+        const auto count = [all = std::string_view(report.data())](std::string_view words) {
+            int found = 0;
+            for (auto at = all.find(words); at != all.npos; at = all.find(words, at + 1)) ++found;
+            return found;
+        };
+        const int memory = count(" sysv/") + count(" posix/");
+        const int tcp = count(" tcp/");
+        return {memory > 0, tcp > 0, count(" resource ") > memory + tcp + count(" self/") + count(" cma/")};
     }
 
     handle handle_;
+    transports found_;
+    mutable std::atomic<bool> abandoned_{false};
 };
 
 // Only memory that UCX allocated itself can be mapped by another process.
@@ -140,7 +160,7 @@ public:
     }
 
 private:
-    // The key is the address, then what UCX packs.
+    // The key is the address, a segment to pin, then what UCX packs.
     [[gnu::cold]] void describe(std::size_t size) {
         ucp_mem_attr_t attributes{};
         attributes.field_mask = UCP_MEM_ATTR_FIELD_ADDRESS;
@@ -153,7 +173,9 @@ private:
         const owned<void*, ucp_rkey_buffer_release> buffer(packed);
         wire_writer writer;
         writer.value(reinterpret_cast<std::uint64_t>(attributes.address));
-        writer.rest({static_cast<const std::byte*>(packed), length});
+        const byte_view own(static_cast<const std::byte*>(packed), length);
+        writer.value(is_at_least(1, 19) ? segment_name{} : segment_name::find(own, attributes.address))
+            .rest(own);
         key.assign(writer.view().begin(), writer.view().end());
     }
 

@@ -5,11 +5,13 @@
 #include <weft/detail/recycler.hpp>
 #include <weft/transport/link.hpp>
 #include <weft/transport/ucx/context.hpp>
+#include <weft/transport/ucx/segment_pin.hpp>
 
 #include <ucp/api/ucp.h>
 
 #include <memory>
 #include <thread>
+#include <tuple>
 #include <unordered_map>
 #include <utility>
 #include <vector>
@@ -33,10 +35,15 @@ public:
     worker(worker&&) = delete;
 
     ~worker() override {
-        shut();
+        shut(errc::cancelled);
         keys_.for_each([](key& each) { each.forget(); });
-        disconnect();
-        worker_.reset();
+        if (abandoned_) {
+            context_->abandon();
+            std::ignore = worker_.release();
+        } else {
+            disconnect();
+            worker_.reset();
+        }
         while (!parcels_.empty()) delete &parcels_.pop_front();
     }
 
@@ -155,16 +162,18 @@ public:
 
     // UCX wants keys destroyed before their connections, but other threads may still use the memory that they
     // map. So connections close this early only if nothing else will make UCX give a buffer back.
-    [[gnu::cold]] void shut() noexcept override {
+    //
+    // UCX fails assertions of its own when it takes down connections to a dead peer. So after a death the
+    // worker is abandoned: it settles, but only the process's exit frees it.
+    [[gnu::cold]] void shut(errc why) noexcept override {
         if (std::exchange(shut_, true)) return;
+        abandoned_ = why == errc::peer_failed;
         for (const bulk& held : std::exchange(bulks_, {})) ucp_am_data_release(worker_.get(), held.handle);
-        bool borrows = false;
-        parcels_.for_each([&](const parcel& each) { borrows |= each.borrows; });
-        if (borrows) disconnect();
+        parcels_.for_each([&](const parcel& each) { frozen_ |= each.borrows; });
+        if (frozen_ && (!abandoned_ || context_->offloads())) disconnect();
     }
 
-    // A transfer that outlasted disconnect() must never advance: its buffer has been given back.
-    bool settle() noexcept override { return !disconnected_ && ucp_worker_progress(worker_.get()) != 0; }
+    bool settle() noexcept override { return !frozen_ && ucp_worker_progress(worker_.get()) != 0; }
 
     bool same_host(int peer) const noexcept override { return listed(peer).same_host; }
 
@@ -180,9 +189,13 @@ public:
         made->owner = &connect(owner);
         if (made->owner->handle == nullptr) return made;
         made->base = reader.value<std::uint64_t>();
+        const auto segment = reader.value<segment_name>();
+        const segment_pin pin(same_host(owner) ? segment : segment_name{});
         ucp_rkey_h handle = nullptr;
-        if (const auto status = ucp_ep_rkey_unpack(made->owner->handle, reader.rest().data(), &handle);
-            status != UCS_OK) {
+        const ucs_status_t status =
+            pin.gone() ? UCS_ERR_SHMEM_SEGMENT
+                       : ucp_ep_rkey_unpack(made->owner->handle, reader.rest().data(), &handle);
+        if (status != UCS_OK) {
             report(made->owner, status);
             return made;
         }
@@ -388,6 +401,8 @@ private:
     std::shared_ptr<const address_book> book_;
     int self_ = -1;
     bool shut_ = false;
+    bool abandoned_ = false;
+    bool frozen_ = false;  // it has transfers that must never advance: their buffers have been given back
     bool disconnected_ = false;
     bool news_ = false;  // something happened outside poll()
 
