@@ -60,6 +60,38 @@ TEST_CASE("a stream of small messages keeps its order, however far the sender is
     });
 }
 
+TEST_CASE("a burst of sends of mixed sizes arrives whole and in order, beyond the credit too") {
+    on_a_pair([](comm& world, int other, bool first) {
+        const auto message = [](std::size_t i) { return pattern(i % 199 == 0 ? 70000 : i * 37 % 1100, i); };
+        std::vector<bytes> all(3000);
+        std::vector<weft::request> requests;
+        for (std::size_t i = 0; i < all.size(); ++i) {
+            all[i] = first ? message(i) : bytes(message(i).size());
+            requests.push_back(first ? world.isend(all[i], other) : world.irecv(all[i], other));
+        }
+        weft::wait_all(requests);
+        int wrong = 0;
+        for (std::size_t i = 0; i < all.size(); ++i) wrong += all[i] == message(i) ? 0 : 1;
+        CHECK(wrong == 0);
+    });
+}
+
+TEST_CASE("small sends that have room are not withdrawn with their requests") {
+    on_a_pair([](comm& world, int other, bool first) {
+        std::vector<int> values(12);
+        world.sendrecv(1, other, values[0], other);  // connects
+        if (first) {
+            std::iota(values.begin(), values.end(), 0);
+            for (const int& value : values) const weft::request dropped = world.isend(value, other);
+            world.send(-1, other);
+        } else {
+            int count = 0;
+            for (int got = 0; world.recv(got, other), got >= 0;) CHECK(got == count++);
+            CHECK(count == 12);
+        }
+    });
+}
+
 TEST_CASE("two ranks can both send a few kilobytes before either receives") {
     on_a_pair([](comm& world, int other, bool /*first*/) {
         for (const std::size_t size : {8, 2000, 16000}) {

@@ -1,6 +1,8 @@
 // An intrusive doubly linked list: linking and unlinking never allocate and never fail.
 #pragma once
 
+#include <cstddef>
+
 namespace weft::detail {
 
 // A base class. `Tag` tells apart the hooks of an object that is on several lists.
@@ -53,6 +55,15 @@ public:
             visit(static_cast<T&>(*node));
             node = next;
         }
+    }
+
+    // How many items, from the front, `accepts` is true of.
+    std::size_t count_while(auto accepts) const {
+        std::size_t count = 0;
+        for (const hook* node = end_.next_; node != &end_ && accepts(static_cast<const T&>(*node));
+             node = node->next_)
+            ++count;
+        return count;
     }
 
 private:

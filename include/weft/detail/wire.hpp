@@ -68,12 +68,12 @@ public:
     byte_view rest() noexcept { return std::exchange(rest_, {}); }
     bool empty() const noexcept { return rest_.empty(); }
 
-private:
     byte_view take(std::size_t size) {
         expect(size <= rest_.size(), "it ends early");
         return std::exchange(rest_, rest_.subspan(size)).first(size);
     }
 
+private:
     byte_view rest_;
 };
 

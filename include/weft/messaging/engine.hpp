@@ -74,6 +74,7 @@ public:
     }
 
     bool withdraw(send_op& op) noexcept override {
+        if (op.queued && !fate().halted()) fate().guard([&] { out_.release(board_.peer(op.destination)); });
         if (!op.queued) return false;
         list<transfer>::remove(op);
         op.fail(op.describe(errc::cancelled, "cancelled"));
@@ -303,6 +304,11 @@ private:
             return announcement{.ticket = header.context}.local_send().settle();
         }
         if constexpr (networked) {
+            if (header.kind == packet_kind::bundle && remote) {
+                return bundle::unpack(wire_reader(payload), [&](const packet_header& own, byte_view data) {
+                    in_.on_eager(from, own, data);
+                });
+            }
             if (header.kind == packet_kind::clear && remote)
                 return remote_->rendezvous.on_clear(from, wire_reader(payload));
             if (header.kind == packet_kind::fragment && remote)

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <weft/detail/list.hpp>
+#include <weft/messaging/bundle.hpp>
 #include <weft/messaging/stream.hpp>
 #include <weft/messaging/transfer.hpp>
 #include <weft/transport/switchboard.hpp>
@@ -31,6 +32,7 @@ struct peer : channel, list_hook<peer> {
     std::size_t quick_below = 0;  // smaller messages may go straight into the ring
     std::size_t credit = credit_window;
     std::size_t owed = 0;  // credit that this endpoint has yet to give back
+    unsigned burst = 0;    // sends over the link since the last round
 
     // What waits for room, most urgent first.
     std::list<notice> notices;
@@ -66,7 +68,12 @@ public:
         to.quick_below = 0;
         op.queued = true;
         stall(to);
-        pump_sends(to);
+        if (!on_link(to) || !holds(++to.burst) || !bundle::admits(op)) pump_sends(to);
+    }
+
+    // Lets go of the sends that wait only for company.
+    void release(peer& to) {
+        if (to.burst > unheld_sends) pump_sends(to);
     }
 
     // Sends a packet of the protocol's own. These keep their order, and pass messages that wait.
@@ -113,6 +120,7 @@ public:
     [[gnu::noinline]] bool pump() {
         bool advanced = false;
         stalled_.for_each([&](peer& to) {
+            to.burst = 0;
             advanced |= pump_notices(to);
             advanced |= pump_sends(to);
             if constexpr (Network) advanced |= pump_streams(to);
@@ -143,6 +151,17 @@ private:
     // A round's share for one peer.
     static constexpr int fragments_per_round = 16;
 
+    // The first sends of a burst leave at once, and the rest in bundles or with the next round.
+    static constexpr unsigned unheld_sends = 8;
+    static constexpr unsigned sends_per_bundle = 64;
+
+    static bool holds(unsigned burst) noexcept {
+        return burst > unheld_sends && burst % sends_per_bundle != 0;
+    }
+    static bool on_link(const peer& to) noexcept {
+        return switchboard::is_remote(to) && to.out.get() == nullptr;
+    }
+
     void stall(peer& to) noexcept {
         if (!list<peer>::linked(to)) stalled_.push_back(to);
     }
@@ -166,7 +185,8 @@ private:
     bool pump_sends(peer& to) {
         bool advanced = false;
         while (!to.sends.empty()) {
-            if (!dispatch(to, static_cast<send_op&>(to.sends.front()))) return advanced;
+            const bool bundled = on_link(to) && dispatch_bundle(to);
+            if (!bundled && !dispatch(to, static_cast<send_op&>(to.sends.front()))) return advanced;
             advanced = true;
         }
         if (to.out.get() != nullptr) to.quick_below = to.out.max_payload() + 1;
@@ -201,6 +221,36 @@ private:
             header.kind = packet_kind::announce;
             board_.commit(to, header);
         }
+        return true;
+    }
+
+    // False unless the first two sends, at least, have left in one packet.
+    [[gnu::noinline]] bool dispatch_bundle(peer& to) {
+        if (!board_.trunk()->has_room(to)) return false;
+        std::size_t size = 0;
+        std::size_t charge = 0;
+        std::size_t count = to.sends.count_while([&](const transfer& each) {
+            const auto& op = static_cast<const send_op&>(each);
+            const bool fits = bundle::admits(op) && size + bundle::room_for(op) <= trunk::max_payload &&
+                              charge + charge_for(op.buffer.size) <= to.credit;
+            size += fits ? bundle::room_for(op) : 0;
+            charge += fits ? charge_for(op.buffer.size) : 0;
+            return fits;
+        });
+        std::byte* slot = count > 1 ? board_.reserve(to, size) : nullptr;
+        if (slot == nullptr) return false;
+
+        send_op* first = nullptr;
+        for (send_op** last = &first; count > 0; --count) {
+            auto& op = static_cast<send_op&>(to.sends.pop_front());
+            underway_.push_back(op);
+            op.queued = false;
+            bundle::pack(op, std::exchange(slot, slot + bundle::room_for(op)));
+            *std::exchange(last, &op.follower) = &op;
+        }
+        to.credit -= charge;
+        if (board_.commit(to, {.size = static_cast<std::uint16_t>(size), .kind = packet_kind::bundle}, first))
+            first->complete();
         return true;
     }
 

@@ -12,6 +12,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <utility>
 
 namespace weft::detail {
 
@@ -26,7 +27,7 @@ struct transfer : operation, list_hook<transfer>, mail, completion {
         finish();
     }
     void open() noexcept final { settle(); }
-    void complete() noexcept final { settle(); }
+    void complete() noexcept override { settle(); }
 
     // "from rank 3", and the like.
     virtual std::string counterpart() const = 0;
@@ -51,6 +52,10 @@ struct send_op : transfer {
     bool withdraw() noexcept final { return static_cast<port*>(home)->withdraw(*this); }
     std::string counterpart() const final { return text("to rank ", rank); }
 
+    void complete() noexcept final {
+        for (send_op* next = this; next != nullptr;) std::exchange(next, next->follower)->settle();
+    }
+
     // A neighbour that read such a buffer would fetch a cache line for each few bytes, and take it from a
     // core that is about to write there: ten times the cost of packing. Long messages go without, to spare
     // memory.
@@ -64,6 +69,7 @@ struct send_op : transfer {
     static constexpr std::size_t most_packed = 1 << 20;
 
     std::unique_ptr<std::byte[]> packed;
+    send_op* follower = nullptr;  // in the same bundle
     packet_header header;
     int rank;
     int destination;

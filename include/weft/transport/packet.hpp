@@ -12,6 +12,7 @@ inline constexpr std::uint32_t wire_version = 1;
 enum class packet_kind : std::uint8_t {
     // Between endpoints.
     eager,     // a whole message
+    bundle,    // several whole messages
     announce,  // the envelope of a message that waits at its sender
     clear,     // the receiver has matched an announced message
     fragment,  // a piece of a cleared message
