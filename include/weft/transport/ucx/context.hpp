@@ -100,9 +100,10 @@ private:
         }
         if (present.tcp) {
             // With the default of 8 KiB, 1 MiB takes several times as long. The two must fit each other.
+            // The odd KiB is for headers, so that a power of two leaves no stub to send.
             const std::string prefix = has_prefixes() ? "TCP_" : "";
             for (const char* key : {"TX_SEG_SIZE", "RX_SEG_SIZE"}) {
-                suggest(read, prefix + key, "256k", {"UCX_TCP_TX_SEG_SIZE", "UCX_TCP_RX_SEG_SIZE"});
+                suggest(read, prefix + key, "257k", {"UCX_TCP_TX_SEG_SIZE", "UCX_TCP_RX_SEG_SIZE"});
             }
         }
 
