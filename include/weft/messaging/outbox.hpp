@@ -298,7 +298,7 @@ private:
             gone = board_.trunk()->send_bulk(to, label, piece->outgoing(offset), piece);
         } else {
             std::memcpy(slot, &label, sizeof label);
-            of->read(offset, {slot + sizeof label, size});
+            of->read(offset, {slot + sizeof label, size}, to.remote->filler);
             const auto payload = static_cast<std::uint16_t>(sizeof label + size);
             gone = board_.commit(to, {.size = payload, .kind = packet_kind::fragment}, piece);
         }

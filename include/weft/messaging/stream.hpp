@@ -4,6 +4,7 @@
 #include <weft/detail/list.hpp>
 #include <weft/messaging/transfer.hpp>
 #include <weft/progress/fate.hpp>
+#include <weft/transport/ring_filler.hpp>
 
 #include <algorithm>
 #include <atomic>
@@ -35,8 +36,9 @@ public:
         return total == bytes;
     }
 
-    void read(std::size_t offset, std::span<std::byte> into) const noexcept {
-        region{into.data()}.copy_from(0, buffer, offset, into.size(), bytes);
+    void read(std::size_t offset, std::span<std::byte> into, ring_filler& filler) const noexcept {
+        buffer.contiguous() ? filler.copy(into.data(), buffer.data + offset, into.size())
+                            : buffer.read(offset, into);
     }
 
     void write(std::size_t offset, byte_view from) const noexcept {

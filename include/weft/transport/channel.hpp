@@ -5,6 +5,7 @@
 #include <weft/transport/link.hpp>
 #include <weft/transport/local/inlets.hpp>
 #include <weft/transport/ring.hpp>
+#include <weft/transport/ring_filler.hpp>
 
 #include <array>
 #include <cstdint>
@@ -23,6 +24,7 @@ struct remote_state {
     bool ring_offered = false;
     std::unique_ptr<exposed_memory> own_ring;
     std::shared_ptr<remote_memory> their_ring;
+    ring_filler filler;
 };
 
 struct channel {
