@@ -26,9 +26,10 @@ struct segment_name {
     // Of this process's memory at `start`. UCP has no query for it, but its key has the id before the
     // address.
     static segment_name find(byte_view key, const void* start) {
-        const auto address = std::ranges::search(key, raw(start));
-        if (address.empty() || address.begin() - key.begin() < int{sizeof(int)}) return {};
-        const int id = wire_reader({address.begin() - sizeof(int), sizeof(int)}).value<int>();
+        const byte_view wanted = raw(start);
+        const auto address = std::search(key.begin(), key.end(), wanted.begin(), wanted.end());
+        if (address == key.end() || address - key.begin() < int{sizeof(int)}) return {};
+        const int id = wire_reader({address - sizeof(int), sizeof(int)}).value<int>();
         shmid_ds segment{};
         if (::shmctl(id, IPC_STAT, &segment) != 0 || segment.shm_cpid != ::getpid()) return {};
         return {id, own_scope()};
