@@ -17,8 +17,8 @@
 namespace weft::detail {
 
 // While pending it is on a list of its endpoint, or in the matcher. It ends on its endpoint's side:
-// another thread posts it as mail, and the link completes it.
-struct transfer : operation, list_hook<transfer>, mail, completion {
+// another thread posts it as mail, and the link completes a send.
+struct transfer : operation, list_hook<transfer>, mail {
     transfer(port& at, const char* called, region memory) noexcept
         : operation(&at), name(called), buffer(memory) {}
 
@@ -27,7 +27,6 @@ struct transfer : operation, list_hook<transfer>, mail, completion {
         finish();
     }
     void open() noexcept final { settle(); }
-    void complete() noexcept override { settle(); }
 
     // "from rank 3", and the like.
     virtual std::string counterpart() const = 0;
@@ -41,7 +40,7 @@ struct transfer : operation, list_hook<transfer>, mail, completion {
     crew* group = nullptr;
 };
 
-struct send_op : transfer {
+struct send_op : transfer, completion {
     // `to` is a rank of the communicator, and `world` the same in the world.
     send_op(port& at, const char* called, region memory, const packet_header& label, int to,
             int world) noexcept
