@@ -2,6 +2,7 @@
 //   features latency    two ranks, in one process or two
 //   features helpers    one process, with a core to spare
 //   features striping   two processes
+#include "cpus.hpp"
 #include "stopwatch.hpp"
 
 #include <weft/executor.hpp>
@@ -85,10 +86,7 @@ void report(const char* name, const std::function<double()>& trial) {
     std::printf("%s %.1f 0 0\n", name, trials[3] * 1e6);
 }
 
-weft::binding nth_cpu(std::size_t n) {
-    const std::vector<int> cpus = weft::detail::binding_of(weft::detail::allowed_cpus()).cpus;
-    return {{cpus[n % cpus.size()]}};
-}
+weft::binding nth_cpu(std::size_t n) { return {{bench::nth_cpu(n)}}; }
 
 // Rank 1 starts its side and goes to sleep. Then rank 0 is timed, with this many members.
 double with_sleeping_peer(int members,
@@ -125,7 +123,7 @@ double with_sleeping_peer(int members,
 double wait_after_computing(bool lends, std::vector<char>& from, std::vector<char>& to) {
     weft::endpoint_set endpoints(weft::bootstrap{}, 2, {weft::thread_level::multiple});
     const std::jthread lent([&](const std::stop_token& stop) {
-        const weft::detail::affinity_scope bound(nth_cpu(1));
+        bench::bind_to(bench::nth_cpu(1));
         if (lends) endpoints.lend(stop);
     });
     const weft::agent sender(endpoints[0], nth_cpu(0));

@@ -3,6 +3,7 @@
 //   weft_peer multiple 2     two threads on one endpoint, told apart by tag
 //   weft_peer one-sided T
 //   weft_peer footprint T
+#include "cpus.hpp"
 #include "workloads.hpp"
 
 #include <weft/window.hpp>
@@ -71,9 +72,8 @@ int main(int argc, char** argv) {
 
     if (mode == "multiple") {
         weft::endpoint_set endpoints(1, {weft::thread_level::multiple});
-        const std::vector<int> cpus = weft::detail::binding_of(weft::detail::allowed_cpus()).cpus;
         const auto side = [&](int i) {
-            const weft::agent me(endpoints[0], {{cpus[i % cpus.size()]}});
+            const weft::agent me(endpoints[0], {{bench::nth_cpu(i)}});
             run({me.world(), i, 2, false});
         };
         const std::array sides{std::jthread(side, 0), std::jthread(side, 1)};
