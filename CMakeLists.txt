@@ -22,7 +22,7 @@ set(package_dir ${CMAKE_INSTALL_DATADIR}/cmake/weft)
 write_basic_package_version_file(weft-config-version.cmake COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
 install(TARGETS weft_headers EXPORT weft-headers FILE_SET HEADERS)
 install(EXPORT weft-headers NAMESPACE weft:: DESTINATION ${package_dir})
-install(FILES cmake/weft-config.cmake cmake/weft-dependencies.cmake cmake/weft-targets.cmake
+install(FILES cmake/weft-config.cmake cmake/weft-dependencies.cmake cmake/weft-targets.cmake cmake/weft-compiled.cpp
               ${PROJECT_BINARY_DIR}/weft-config-version.cmake DESTINATION ${package_dir})
 
 if(WEFT_BUILD_TESTS OR WEFT_BUILD_EXAMPLES OR WEFT_BUILD_BENCHMARKS)

@@ -5,8 +5,8 @@ function(add_benchmark name source)
 endfunction()
 
 add_benchmark(weft_peer weft_peer.cpp weft::core)
-add_benchmark(features features.cpp weft::weft)
-add_benchmark(scaling scaling.cpp weft::core)
+add_benchmark(features features.cpp weft::compiled weft::weft)
+add_benchmark(scaling scaling.cpp weft::compiled)
 add_benchmark(profile_cost profile_cost.cpp weft::core)
 set_target_properties(profile_cost PROPERTIES EXCLUDE_FROM_ALL TRUE) # `compare profiles` builds it, once for each
 

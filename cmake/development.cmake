@@ -12,6 +12,9 @@ if(WEFT_SANITIZE)
   target_compile_definitions(weft_development INTERFACE WEFT_SANITIZED)
 endif()
 
+target_link_libraries(weft_compiled PRIVATE weft_development)
+set_target_properties(weft_compiled PROPERTIES CXX_EXTENSIONS OFF)
+
 find_program(WEFT_HYDRA NAMES mpiexec.hydra)
 find_program(WEFT_OPEN_MPI NAMES mpirun.openmpi orterun prterun)
 

@@ -13,6 +13,16 @@ if(TARGET PkgConfig::WEFT_PMIX_CLIENT)
   target_compile_definitions(weft::core INTERFACE WEFT_HAS_PMIX)
 endif()
 
+# The core, built once with the flags of the project that links it, and only if one does.
+add_library(weft_compiled EXCLUDE_FROM_ALL ${CMAKE_CURRENT_LIST_DIR}/weft-compiled.cpp)
+target_link_libraries(weft_compiled PUBLIC weft::core)
+target_compile_definitions(weft_compiled PUBLIC WEFT_SEPARATE_COMPILATION)
+# It may go into a shared library, but must not pay a function call for each look at its thread's state.
+set_target_properties(weft_compiled PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET default
+                                               VISIBILITY_INLINES_HIDDEN OFF)
+target_compile_options(weft_compiled PRIVATE -ftls-model=initial-exec)
+weft_add_target(compiled weft_compiled)
+
 if(TARGET Boost::headers)
   weft_add_target(weft weft::core Boost::headers)
 endif()

@@ -4,9 +4,6 @@ function(add_example name source)
   target_link_libraries(${name} PRIVATE weft_development ${ARGN})
   # A fused multiply-add in one loop and not in another would make the last bit depend on the layout.
   target_compile_options(${name} PRIVATE -ffp-contract=off)
-  if(WEFT_BUILD_TESTS AND NOT name MATCHES "^(heat|nas_ep)$")
-    target_compile_options(${name} PRIVATE -O0) # only their results are tested, and this halves the build
-  endif()
 endfunction()
 
 # Runs an example as 1x4, 2x2 and 4x1 and over tcp, and compares what it prints.
@@ -17,23 +14,23 @@ function(test_in_every_layout name)
 endfunction()
 
 foreach(name heat nas_ep sample_sort work_stealing)
-  add_example(${name} ${name}.cpp weft::core)
+  add_example(${name} ${name}.cpp weft::compiled)
   test_in_every_layout(${name})
 endforeach()
-add_example(upc upc/programs.cpp weft::core)
+add_example(upc upc/programs.cpp weft::compiled)
 test_in_every_layout(upc)
-add_example(custom_collective custom_collective.cpp weft::local)
+add_example(custom_collective custom_collective.cpp weft::compiled)
 
 if(TARGET weft::weft)
-  add_example(manager_workers manager_workers.cpp weft::weft)
+  add_example(manager_workers manager_workers.cpp weft::compiled weft::weft)
   test_in_every_layout(manager_workers)
 endif()
 
 find_package(OpenMP COMPONENTS CXX QUIET)
 if(OpenMP_FOUND)
-  add_example(openmp_allreduce openmp_allreduce.cpp weft::core OpenMP::OpenMP_CXX)
+  add_example(openmp_allreduce openmp_allreduce.cpp weft::compiled OpenMP::OpenMP_CXX)
   foreach(mpi IN LISTS WEFT_MPIS)
-    add_example(mpi_halo_${mpi} mpi_halo.cpp weft::mpi weft_${mpi} OpenMP::OpenMP_CXX)
+    add_example(mpi_halo_${mpi} mpi_halo.cpp weft::compiled weft::mpi weft_${mpi} OpenMP::OpenMP_CXX)
   endforeach()
 endif()
 

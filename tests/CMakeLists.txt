@@ -1,20 +1,19 @@
 find_package(doctest REQUIRED)
 
-# Every translation unit compiles all of weft, so the tests are built as two.
-set(first_unit support/harness.cpp bootstrap/launchers.cpp messaging/matching_model.cpp messaging/point_to_point.cpp
-               progress/endpoints.cpp progress/levels.cpp runtime/faults.cpp transport/channels.cpp
-               asio/executor.cpp one_sided/active_messages.cpp one_sided/windows.cpp subsets/layouts.cpp)
-set(second_unit collectives/collectives.cpp collectives/groups.cpp collectives/simulated.cpp
-                adapters/placement.cpp runtime/soak.cpp subsets/profiles.cpp)
-add_executable(weft_tests support/main.cpp ${first_unit} ${second_unit})
-set_source_files_properties(${first_unit} PROPERTIES UNITY_GROUP first)
-set_source_files_properties(${second_unit} PROPERTIES UNITY_GROUP second)
-set_source_files_properties(support/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-set_target_properties(weft_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP
-                      UNITY_BUILD_CODE_BEFORE_INCLUDE "// NOLINTNEXTLINE(bugprone-suspicious-include)")
+file(GLOB sources CONFIGURE_DEPENDS */*.cpp)
+list(FILTER sources EXCLUDE REGEX "/tests/(compile_fail|fuzz|released)/")
+add_executable(weft_tests ${sources})
 target_include_directories(weft_tests PRIVATE .)
 target_compile_definitions(weft_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
-target_link_libraries(weft_tests PRIVATE weft::weft weft::placement weft::trace weft_development doctest::doctest)
+target_link_libraries(weft_tests PRIVATE weft::compiled weft::weft weft::placement weft::trace weft_development doctest::doctest)
+target_precompile_headers(weft_tests PRIVATE support/harness.hpp)
+set_source_files_properties(support/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON)
+# clang-tidy takes far longer over the same headers in each file than over one long file.
+set_target_properties(weft_tests PROPERTIES UNITY_BUILD "${WEFT_UNITY_TESTS}" UNITY_BUILD_BATCH_SIZE 16
+                      UNITY_BUILD_CODE_BEFORE_INCLUDE "// NOLINTNEXTLINE(bugprone-suspicious-include)")
+if(NOT WEFT_SANITIZE)
+  target_compile_options(weft_tests PRIVATE -O1) # the core has the build's own level
+endif()
 
 # add_suite(<suite> <layout> [options of weft_add_test]); a layout lists each process's endpoints.
 function(add_suite suite layout)
@@ -30,9 +29,17 @@ function(add_suite suite layout)
                 COMMAND $<TARGET_FILE:weft_tests> --test-suite=${suite})
 endfunction()
 
+# The same with simulated processes, which are on one host or on one each.
+function(add_simulated_suite suite layout hosts)
+  weft_add_test(${suite}.${layout}.simulated.${hosts} ENVIRONMENT WEFT_TEST_LAYOUT=${layout} WEFT_TEST_HOSTS=${hosts}
+                COMMAND $<TARGET_FILE:weft_tests> --test-suite=${suite})
+endfunction()
+
 add_suite(alone 4)
 add_suite(ranks 4)
 add_suite(ranks 2+2)
+add_simulated_suite(ranks 2+2 one)
+add_simulated_suite(ranks 2+1 one_each)
 if(WEFT_SANITIZE STREQUAL "thread")
   set_tests_properties(ranks.2+2 PROPERTIES DISABLED TRUE) # it cannot see into UCX or another process
 endif()
@@ -67,8 +74,8 @@ add_suite(faults 1 LABELS noisy)
 add_suite(soak 2+2 LABELS long TIMEOUT 900)
 add_suite(long 1 LABELS noisy long TIMEOUT 3600)
 
-# It links no UCX, which shows that it needs none.
-add_executable(weft_leanest_tests support/main.cpp support/harness.cpp collectives/collectives.cpp collectives/groups.cpp
+# Header-only. It links no UCX, which shows that it needs none.
+add_executable(weft_leanest_tests support/main.cpp support/harness.cpp support/simulated_job.cpp collectives/collectives.cpp collectives/groups.cpp
                                   messaging/point_to_point.cpp progress/endpoints.cpp)
 target_include_directories(weft_leanest_tests PRIVATE .)
 target_compile_definitions(weft_leanest_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS WEFT_TEST_LEANEST)
@@ -81,6 +88,7 @@ set(project ${CMAKE_CURRENT_SOURCE_DIR}/project)
 weft_add_test(project.layers COMMAND ${project}/layers)
 weft_add_test(project.installed COMMAND ${project}/consume installed)
 weft_add_test(project.fetched COMMAND ${project}/consume fetched)
+weft_add_test(project.released TIMEOUT 900 COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/released/check)
 weft_add_test(models COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/models/check)
 weft_add_test(compile_fail COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/compile_fail/check g++ -std=c++20 -I${PROJECT_SOURCE_DIR}/include)
 
@@ -90,7 +98,7 @@ add_custom_command(OUTPUT documented.cpp COMMAND ${project}/documented_code docu
                    DEPENDS ${project}/documented_code ${pages})
 add_library(documented_code OBJECT documented.cpp)
 target_compile_options(documented_code PRIVATE -O0 -Wno-return-type) # main() is in a namespace there
-target_link_libraries(documented_code PRIVATE weft::weft weft::placement weft::trace weft_mpich)
+target_link_libraries(documented_code PRIVATE weft::compiled weft::weft weft::placement weft::trace weft_mpich)
 set_target_properties(documented_code PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 if(WEFT_BUILD_EXAMPLES)

@@ -3,9 +3,6 @@
 
 #include <weft/binding.hpp>
 #include <weft/endpoint.hpp>
-#include <weft/progress/thread_state.hpp>
-
-#include <memory>
 
 namespace weft {
 
@@ -15,31 +12,15 @@ template <profile Profile>
 class basic_agent {
 public:
     explicit basic_agent(basic_endpoint<Profile>& endpoint, const weft::binding& wish = {})
-        : endpoint_(endpoint), affinity_(wish), attachment_(std::make_shared<detail::attachment>()) {
-        attachment_->endpoint = endpoint.station();
-        attachment_->thread = thread_.get();
-        attachment_->agent = this;
-        attachment_->agent_type = &type_mark;
-        station().attach(*attachment_);
-        thread_->add(attachment_);
-    }
+        : endpoint_(endpoint), core_(attach(endpoint.core(), wish, this, &type_mark)) {}
     basic_agent(basic_agent&&) = delete;
 
     // Detaches, and restores the thread's affinity.
-    ~basic_agent() {
-        const bool own_thread = thread_.get() == detail::thread_state::current();
-        if (own_thread && !attachment_->ended) thread_->announce_detach(*attachment_);
-        station().detach(*attachment_);
-        if (own_thread) thread_->prune();
-    }
+    ~basic_agent() { detach(core_); }
 
     // This thread's newest, or null.
     static basic_agent* current() noexcept {
-        const detail::thread_state* const me = detail::thread_state::current();
-        const auto* const found =
-            me != nullptr ? me->find([](const auto& each) { return each.agent_type == &type_mark; })
-                          : nullptr;
-        return found != nullptr ? static_cast<basic_agent*>(found->agent) : nullptr;
+        return static_cast<basic_agent*>(detail::newest_agent(&type_mark));
     }
 
     basic_endpoint<Profile>& endpoint() const noexcept { return endpoint_; }
@@ -47,21 +28,13 @@ public:
     basic_comm<Profile>& process() const noexcept { return endpoint_.process(); }
 
     // What was granted: no CPUs if the thread was left where it was.
-    weft::binding binding() const { return affinity_.granted(); }
+    weft::binding binding() const { return granted_to(*core_); }
 
 private:
-    detail::station& station() const noexcept {
-        return static_cast<detail::station&>(*attachment_->endpoint);
-    }
-
     static inline char type_mark = 0;  // its address tells the profiles apart
 
     basic_endpoint<Profile>& endpoint_;
-    detail::affinity_scope affinity_;
-    std::shared_ptr<detail::thread_state> thread_ = detail::thread_state::get().share();
-    std::shared_ptr<detail::attachment> attachment_;
+    detail::agent_core* core_;
 };
-
-using agent = basic_agent<default_profile>;
 
 }  // namespace weft

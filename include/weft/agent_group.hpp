@@ -1,14 +1,13 @@
 // Many threads in one operation.
 #pragma once
 
+#include <weft/detail/api/comm_calls.hpp>
+#include <weft/detail/api/thread_calls.hpp>
 #include <weft/error.hpp>
-#include <weft/progress/crew.hpp>
 
-#include <cstdint>
-#include <deque>
-#include <memory>
-#include <mutex>
-#include <vector>
+#ifndef WEFT_SEPARATE_COMPILATION
+#include <weft/detail/progress/thread_calls.hpp>
+#endif
 
 namespace weft {
 
@@ -31,75 +30,44 @@ public:
     public:
         member() = default;
 
-        explicit operator bool() const noexcept { return group_ != nullptr; }
-        int index() const noexcept { return index_; }
+        explicit operator bool() const noexcept { return core_.group != nullptr; }
+        int index() const noexcept { return core_.index; }
 
-        // For the library: the operation that this member's next call joins.
-        std::shared_ptr<detail::crew> next_crew(std::shared_ptr<detail::station> home) const {
-            return group_->next_crew(index_, std::move(home));
-        }
+        // For the library.
+        const detail::group_member& core() const noexcept { return core_; }
 
     private:
         friend agent_group;
-        member(agent_group& group, int index) noexcept : group_(&group), index_(index) {}
+        explicit member(detail::group_member core) noexcept : core_(core) {}
 
-        agent_group* group_ = nullptr;
-        int index_ = 0;
+        detail::group_member core_;
     };
 
-    explicit agent_group(int size) {
+    explicit agent_group(int size) : size_(size) {
         if (size < 1)
             detail::raise(errc::invalid_argument, "agent_group: ", size, " members; it needs at least 1");
         if (size > max_size)
             detail::raise(errc::limit_exceeded, "agent_group: ", size, " members; the most is ", max_size);
-        calls_.resize(static_cast<std::size_t>(size));
+        state_ = detail::make_group(size);
     }
     agent_group(agent_group&&) = delete;
 
     // Cancels the operations that some member has yet to call.
-    ~agent_group() {
-        for (const auto& [crew, missing] : forming_) {
-            crew->resign(
-                {errc::cancelled, "weft: agent group: it was destroyed before all members had called"},
-                missing);
-        }
-    }
+    ~agent_group() { detail::destroy_group(state_); }
 
-    int size() const noexcept { return static_cast<int>(calls_.size()); }
+    int size() const noexcept { return size_; }
 
     member operator[](int index) {
         if (index < 0 || index >= size()) {
             detail::raise(errc::invalid_argument, "agent_group: index ", index, " is not among the ", size(),
                           " members");
         }
-        return {*this, index};
+        return member({state_, index});
     }
 
 private:
-    struct forming {
-        std::shared_ptr<detail::crew> crew;
-        int missing;
-    };
-
-    std::shared_ptr<detail::crew> next_crew(int index, std::shared_ptr<detail::station> home) {
-        const std::scoped_lock lock(mutex_);
-        std::uint64_t& calls = calls_[static_cast<std::size_t>(index)];
-        const std::size_t place = calls - formed_;
-        if (place == forming_.size())
-            forming_.push_back({std::make_shared<detail::crew>(size(), std::move(home)), size()});
-        ++calls;
-        std::shared_ptr<detail::crew> joined = forming_[place].crew;
-        if (--forming_[place].missing == 0) {
-            forming_.pop_front();
-            ++formed_;
-        }
-        return joined;
-    }
-
-    std::mutex mutex_;
-    std::vector<std::uint64_t> calls_;  // by each member
-    std::uint64_t formed_ = 0;          // operations that all have called
-    std::deque<forming> forming_;
+    int size_;
+    detail::group_state* state_ = nullptr;
 };
 
 }  // namespace weft

@@ -50,9 +50,8 @@ inline std::vector<int> balanced_dims(int ranks, std::vector<int> dims) {
     detail::best_factors(
         left, 0, factors, best, [&](std::size_t i) { return i == 0 || factors[i] <= factors[i - 1]; },
         [](const std::vector<int>& each) { return std::reduce(each.begin(), each.end(), 0L); });
-    for (auto next = best.begin(); int& each : dims) {
+    for (auto next = best.begin(); int& each : dims)
         if (each == 0) each = *next++;
-    }
     return dims;
 }
 
@@ -90,9 +89,8 @@ public:
         point place(dims_.size());
         int block = rank / block_size();
         int within = rank % block_size();
-        for (std::size_t d = dims_.size(); d-- > 0; within /= block_[d], block /= dims_[d] / block_[d]) {
+        for (std::size_t d = dims_.size(); d-- > 0; within /= block_[d], block /= dims_[d] / block_[d])
             place[d] = block % (dims_[d] / block_[d]) * block_[d] + within % block_[d];
-        }
         return place;
     }
 
@@ -235,11 +233,12 @@ private:
 
     // The largest n for which each n ranks in a row, from rank 0 on, are in one process.
     static int run_length(const basic_comm<Profile>& of) {
-        const auto process = [&](int rank) { return of.core().owner().job.process_of(of.world_rank(rank)); };
+        const auto process = [&](int rank) {
+            return of.core().template call<&detail::comm_calls::process_of>("cartesian", rank);
+        };
         int length = of.size();
-        for (int rank = 1; rank < of.size(); ++rank) {
+        for (int rank = 1; rank < of.size(); ++rank)
             if (process(rank) != process(rank - 1)) length = std::gcd(length, rank);
-        }
         return length;
     }
 
@@ -270,7 +269,5 @@ private:
     basic_comm<Profile> comm_;
     basic_comm<Profile> halos_;
 };
-
-using cartesian = basic_cartesian<default_profile>;
 
 }  // namespace weft

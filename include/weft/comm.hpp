@@ -4,11 +4,10 @@
 #include <weft/agent_group.hpp>
 #include <weft/buffer.hpp>
 #include <weft/collectives/reducer.hpp>
-#include <weft/profile.hpp>
+#include <weft/collectives/schedule.hpp>
+#include <weft/detail/api/comm_calls.hpp>
+#include <weft/fwd.hpp>
 #include <weft/request.hpp>
-#include <weft/runtime/collective_calls.hpp>
-#include <weft/runtime/point_to_point.hpp>
-#include <weft/runtime/posting_calls.hpp>
 #include <weft/subscription.hpp>
 
 #include <cstddef>
@@ -18,9 +17,6 @@
 #include <vector>
 
 namespace weft {
-
-template <profile Profile>
-class basic_endpoint;
 
 // `Out` and `In` are the two buffers of a collective call.
 template <class Out, class In>
@@ -43,18 +39,14 @@ public:
     using counts = std::span<const std::size_t>;
 
     // For the library.
-    basic_comm(basic_endpoint<Profile>& at, detail::comm_core<Profile> core) noexcept
+    basic_comm(basic_endpoint<Profile>& at, detail::comm_handle core) noexcept
         : core_(std::move(core)), endpoint_(&at) {}
-    const detail::comm_core<Profile>& core() const noexcept { return core_; }
+    const detail::comm_handle& core() const noexcept { return core_; }
 
-    int rank() const noexcept { return core_.rank; }
-    int size() const noexcept { return core_.size; }
+    int rank() const noexcept { return core_.rank(); }
+    int size() const noexcept { return core_.size(); }
     basic_endpoint<Profile>& endpoint() const noexcept { return *endpoint_; }
-
-    int world_rank(int rank) const {
-        core_.require_rank("world_rank", rank);
-        return core_.world_rank(rank);
-    }
+    int world_rank(int rank) const { return core_.call<&calls::world_rank>("world_rank", rank); }
 
     // ---- Messages
     //
@@ -64,53 +56,49 @@ public:
 
     template <buffer B>
     void send(const B& buffer, int to, int tag = 0, member who = {}) {
-        if (who)
-            return void(
-                request(messages().send_jointly(who, true, "send", detail::region_of(buffer), to, tag))
-                    .wait());
-        messages().send("send", detail::region_of(buffer), to, tag, false);
+        if (!who && core_.try_quickly<&calls::try_send>(detail::region_of(buffer), to, tag)) return;
+        forward<&calls::send>(message("send", buffer, to, tag, who));
     }
 
     template <buffer B>
     status recv(B&& buffer, int from, int tag = 0, member who = {}) requires writable<B> {
-        if (who)
-            return request(messages().recv_jointly(who, true, "recv", detail::inlet_of(buffer), from, tag))
-                .wait();
-        return messages().recv("recv", detail::inlet_of(buffer), from, tag);
+        const detail::region memory = detail::region_of(buffer);
+        if (!who && core_.try_quickly<&calls::try_receive>(memory, from, tag))
+            return {from, tag, memory.size};
+        return forward<&calls::recv>(message("recv", buffer, from, tag, who));
     }
 
     template <buffer B>
     [[gnu::always_inline]] request isend(B&& buffer, int to, int tag = 0,
                                          member who = {}) requires lasting<B> {
-        if (who)
-            return request(messages().send_jointly(who, false, "isend", detail::region_of(buffer), to, tag));
-        return messages().isend("isend", detail::region_of(buffer), to, tag, false);
+        const detail::region memory = detail::region_of(buffer);
+        if (!who && core_.try_quickly<&calls::try_send>(memory, to, tag))
+            return request(status{rank(), tag, memory.size});
+        return forward<&calls::isend>(message("isend", buffer, to, tag, who));
     }
 
     template <buffer B>
     [[gnu::always_inline]] request irecv(B&& buffer, int from, int tag = 0,
                                          member who = {}) requires writable<B> && lasting<B> {
-        if (who)
-            return request(messages().recv_jointly(who, false, "irecv", detail::inlet_of(buffer), from, tag));
-        return messages().irecv("irecv", detail::inlet_of(buffer), from, tag);
+        return forward<&calls::irecv>(message("irecv", buffer, from, tag, who));
     }
 
     template <buffer B>
     void ssend(const B& buffer, int to, int tag = 0) {
-        messages().send("ssend", detail::region_of(buffer), to, tag, true);
+        forward<&calls::send>(synchronous(message("ssend", buffer, to, tag)));
     }
 
     template <buffer B>
     request issend(B&& buffer, int to, int tag = 0) requires lasting<B> {
-        return messages().isend("issend", detail::region_of(buffer), to, tag, true);
+        return forward<&calls::isend>(synchronous(message("issend", buffer, to, tag)));
     }
 
     // `out` and `in` may be one contiguous buffer.
     template <buffer Out, buffer In>
     status sendrecv(const Out& out, int to, In&& in, int from, int send_tag,
                     int recv_tag) requires writable<In> {
-        return messages().sendrecv(detail::region_of(out), to, detail::inlet_of(in), from, send_tag,
-                                   recv_tag);
+        return forward<&calls::sendrecv>(message("sendrecv", out, to, send_tag),
+                                         message("sendrecv", in, from, recv_tag));
     }
 
     template <buffer Out, buffer In>
@@ -121,18 +109,20 @@ public:
     // These take a message of any length.
     template <element T>
     status recv_resize(std::vector<T>& into, int from, int tag = 0) requires buffer<std::vector<T>> {
-        return messages().recv("recv_resize", detail::resizing(into), from, tag);
+        return forward<&calls::recv>(resizing("recv_resize", into, from, tag));
     }
 
     template <element T>
     request irecv_resize(std::vector<T>& into, int from, int tag = 0) requires buffer<std::vector<T>> {
-        return messages().irecv("irecv_resize", detail::resizing(into), from, tag);
+        return forward<&calls::irecv>(resizing("irecv_resize", into, from, tag));
     }
 
     // The message that a receive with these arguments would take.
-    status probe(int from, int tag = 0) { return *messages().probe("probe", from, tag, true); }
+    status probe(int from, int tag = 0) {
+        return *forward<&calls::probe>({"probe", {}, {}, from, tag}, true);
+    }
     std::optional<status> try_probe(int from, int tag = 0) {
-        return messages().probe("try_probe", from, tag, false);
+        return forward<&calls::probe>({"try_probe", {}, {}, from, tag}, false);
     }
 
     // ---- Collectives
@@ -146,19 +136,17 @@ public:
     // Reductions combine in rank order, so `op` need not commute. Every rank gets the same bits, in every
     // run. Ranks that disagree about a call get errc::mismatch where weft can tell.
 
-    void barrier(member who = {}) { calls<detail::barrier>().run(detail::arguments<std::byte>{}, who); }
-    request ibarrier(member who = {}) {
-        return calls<detail::barrier>().start(detail::arguments<std::byte>{}, who);
-    }
+    void barrier(member who = {}) { run({collective::barrier, who.core()}); }
+    request ibarrier(member who = {}) { return start({collective::barrier, who.core()}); }
 
     template <contiguous_buffer B>
     void broadcast(B&& buffer, int root, member who = {}) requires writable<B> {
-        calls<detail::broadcast>().run(whole(buffer, root), who);
+        run(whole(buffer, root, who));
     }
 
     template <contiguous_buffer B>
     request ibroadcast(B&& buffer, int root, member who = {}) requires writable<B> && lasting<B> {
-        return calls<detail::broadcast>().start(whole(buffer, root), who);
+        return start(whole(buffer, root, who));
     }
 
     // Shorthand for one element.
@@ -171,164 +159,159 @@ public:
 
     template <class In, output_for<In> Out, reduces<In> Op>
     void reduce(const In& in, Out&& out, Op op, int root, member who = {}) {
-        calls<detail::reduce>().run(detail::arguments_of(in, out, std::move(op), root), who);
+        run<In>(describe(collective::reduce, who, in, out, root), op);
     }
 
     template <class In, lasting_output_for<In> Out, reduces<In> Op>
     request ireduce(In&& in, Out&& out, Op op, int root, member who = {}) {
-        return calls<detail::reduce>().start(detail::arguments_of(in, out, std::move(op), root), who);
+        return start<In>(describe(collective::reduce, who, in, out, root), std::move(op));
     }
 
     template <class In, output_for<In> Out, reduces<In> Op>
     void allreduce(const In& in, Out&& out, Op op, member who = {}) {
-        calls<detail::allreduce>().run(detail::arguments_of(in, out, std::move(op)), who);
+        run<In>(describe(collective::allreduce, who, in, out), op);
     }
 
     template <class In, lasting_output_for<In> Out, reduces<In> Op>
     request iallreduce(In&& in, Out&& out, Op op, member who = {}) {
-        return calls<detail::allreduce>().start(detail::arguments_of(in, out, std::move(op)), who);
+        return start<In>(describe(collective::allreduce, who, in, out), std::move(op));
     }
 
     // Equal blocks.
     template <class In, output_for<In> Out, reduces<In> Op>
     void reduce_scatter(const In& in, Out&& out, Op op, member who = {}) {
-        calls<detail::reduce_scatter>().run(detail::arguments_of(in, out, std::move(op)), who);
+        run<In>(describe(collective::reduce_scatter, who, in, out), op);
     }
 
     template <class In, lasting_output_for<In> Out, reduces<In> Op>
     request ireduce_scatter(In&& in, Out&& out, Op op, member who = {}) {
-        return calls<detail::reduce_scatter>().start(detail::arguments_of(in, out, std::move(op)), who);
+        return start<In>(describe(collective::reduce_scatter, who, in, out), std::move(op));
     }
 
     // Inclusive.
     template <class In, output_for<In> Out, reduces<In> Op>
     void scan(const In& in, Out&& out, Op op, member who = {}) {
-        calls<detail::scan>().run(detail::arguments_of(in, out, std::move(op)), who);
+        run<In>(describe(collective::scan, who, in, out), op);
     }
 
     template <class In, lasting_output_for<In> Out, reduces<In> Op>
     request iscan(In&& in, Out&& out, Op op, member who = {}) {
-        return calls<detail::scan>().start(detail::arguments_of(in, out, std::move(op)), who);
+        return start<In>(describe(collective::scan, who, in, out), std::move(op));
     }
 
     // Exclusive; rank 0's `out` stays as it is.
     template <class In, output_for<In> Out, reduces<In> Op>
     void exscan(const In& in, Out&& out, Op op, member who = {}) {
-        calls<detail::exscan>().run(detail::arguments_of(in, out, std::move(op)), who);
+        run<In>(describe(collective::exscan, who, in, out), op);
     }
 
     template <class In, lasting_output_for<In> Out, reduces<In> Op>
     request iexscan(In&& in, Out&& out, Op op, member who = {}) {
-        return calls<detail::exscan>().start(detail::arguments_of(in, out, std::move(op)), who);
+        return start<In>(describe(collective::exscan, who, in, out), std::move(op));
     }
 
     template <class In, output_for<In> Out>
     void gather(const In& in, Out&& out, int root, member who = {}) {
-        calls<detail::gather>().run(detail::arguments_of(in, out, {}, root), who);
+        run(describe(collective::gather, who, in, out, root));
     }
 
     template <class In, lasting_output_for<In> Out>
     request igather(In&& in, Out&& out, int root, member who = {}) {
-        return calls<detail::gather>().start(detail::arguments_of(in, out, {}, root), who);
+        return start(describe(collective::gather, who, in, out, root));
     }
 
     template <class In, output_for<In> Out>
     void scatter(const In& in, Out&& out, int root, member who = {}) {
-        calls<detail::scatter>().run(detail::arguments_of(in, out, {}, root), who);
+        run(describe(collective::scatter, who, in, out, root));
     }
 
     template <class In, lasting_output_for<In> Out>
     request iscatter(In&& in, Out&& out, int root, member who = {}) {
-        return calls<detail::scatter>().start(detail::arguments_of(in, out, {}, root), who);
+        return start(describe(collective::scatter, who, in, out, root));
     }
 
     template <class In, output_for<In> Out>
     void allgather(const In& in, Out&& out, member who = {}) {
-        calls<detail::allgather>().run(detail::arguments_of(in, out), who);
+        run(describe(collective::allgather, who, in, out));
     }
 
     template <class In, lasting_output_for<In> Out>
     request iallgather(In&& in, Out&& out, member who = {}) {
-        return calls<detail::allgather>().start(detail::arguments_of(in, out), who);
+        return start(describe(collective::allgather, who, in, out));
     }
 
     template <class In, output_for<In> Out>
     void alltoall(const In& in, Out&& out, member who = {}) {
-        calls<detail::alltoall>().run(detail::arguments_of(in, out), who);
+        run(describe(collective::alltoall, who, in, out));
     }
 
     template <class In, lasting_output_for<In> Out>
     request ialltoall(In&& in, Out&& out, member who = {}) {
-        return calls<detail::alltoall>().start(detail::arguments_of(in, out), who);
+        return start(describe(collective::alltoall, who, in, out));
     }
 
     template <class In, output_for<In> Out>
     void gatherv(const In& in, Out&& out, counts out_counts, int root, member who = {}) {
-        calls<detail::gatherv>().run(detail::arguments_of(in, out, {}, root, {}, out_counts), who);
+        run(describe(collective::gatherv, who, in, out, root, {}, out_counts));
     }
 
     template <class In, lasting_output_for<In> Out>
     request igatherv(In&& in, Out&& out, counts out_counts, int root, member who = {}) {
-        return calls<detail::gatherv>().start(detail::arguments_of(in, out, {}, root, {}, out_counts), who);
+        return start(describe(collective::gatherv, who, in, out, root, {}, out_counts));
     }
 
     template <class In, output_for<In> Out>
     void scatterv(const In& in, counts in_counts, Out&& out, int root, member who = {}) {
-        calls<detail::scatterv>().run(detail::arguments_of(in, out, {}, root, in_counts), who);
+        run(describe(collective::scatterv, who, in, out, root, in_counts));
     }
 
     template <class In, lasting_output_for<In> Out>
     request iscatterv(In&& in, counts in_counts, Out&& out, int root, member who = {}) {
-        return calls<detail::scatterv>().start(detail::arguments_of(in, out, {}, root, in_counts), who);
+        return start(describe(collective::scatterv, who, in, out, root, in_counts));
     }
 
     template <class In, output_for<In> Out>
     void allgatherv(const In& in, Out&& out, counts out_counts, member who = {}) {
-        calls<detail::allgatherv>().run(detail::arguments_of(in, out, {}, 0, {}, out_counts), who);
+        run(describe(collective::allgatherv, who, in, out, 0, {}, out_counts));
     }
 
     template <class In, lasting_output_for<In> Out>
     request iallgatherv(In&& in, Out&& out, counts out_counts, member who = {}) {
-        return calls<detail::allgatherv>().start(detail::arguments_of(in, out, {}, 0, {}, out_counts), who);
+        return start(describe(collective::allgatherv, who, in, out, 0, {}, out_counts));
     }
 
     template <class In, output_for<In> Out>
     void alltoallv(const In& in, counts in_counts, Out&& out, counts out_counts, member who = {}) {
-        calls<detail::alltoallv>().run(detail::arguments_of(in, out, {}, 0, in_counts, out_counts), who);
+        run(describe(collective::alltoallv, who, in, out, 0, in_counts, out_counts));
     }
 
     template <class In, lasting_output_for<In> Out>
     request ialltoallv(In&& in, counts in_counts, Out&& out, counts out_counts, member who = {}) {
-        return calls<detail::alltoallv>().start(detail::arguments_of(in, out, {}, 0, in_counts, out_counts),
-                                                who);
+        return start(describe(collective::alltoallv, who, in, out, 0, in_counts, out_counts));
     }
 
     // ---- New communicators. Each of these is collective.
 
-    basic_comm dup() { return {*endpoint_, detail::duplicate(core_, "dup")}; }
+    basic_comm dup() { return {*endpoint_, core_.call<&calls::dup>("dup")}; }
 
     // Ties in key keep their rank order.
     basic_comm split(int color, int key = 0) {
-        return {*endpoint_, *detail::split(core_, "split", color, key)};
+        return {*endpoint_, core_.call<&calls::split>("split", "split", color, key)};
     }
 
     // A split that leaves the others out.
     std::optional<basic_comm> subset(bool member) {
-        auto part = detail::split(core_, "subset", member ? std::optional(0) : std::nullopt, 0);
-        if (!part) return std::nullopt;
-        return basic_comm(*endpoint_, std::move(*part));
+        auto part =
+            core_.call<&calls::split>("subset", "subset", member ? std::optional(0) : std::nullopt, 0);
+        if (!member) return std::nullopt;
+        return basic_comm(*endpoint_, std::move(part));
     }
 
-    basic_comm split_by_host() {
-        core_.require_alive("split_by_host");
-        const detail::job_map& job = core_.owner().job;
-        return split(job.hosts[static_cast<std::size_t>(job.process)]);
-    }
+    basic_comm split_by_host() { return split(core_.call<&calls::host>("split_by_host")); }
 
     // Tells every rank of the job why; their pending and later calls fail with errc::aborted. Any thread may.
     void abort(std::string_view why) noexcept {
-        if (size() != 0)
-            core_.owner().abort(detail::text("world rank ", core_.engine().world_rank(), " aborted: ", why));
+        if (size() != 0) core_.call<&calls::abort>("abort", why);
     }
 
     // ---- Active messages
@@ -340,48 +323,112 @@ public:
 
     // An id, from 0 to INT_MAX, has one handler at a time.
     subscription on_message(int id, message_handler handler) {
-        return posts().subscribe(id, std::move(handler));
+        return one_sided().template call<&calls::on_message>("on_message", id, std::move(handler));
     }
 
     // Copies. Outside a handler, waits for room.
     template <buffer B>
     void post(const B& buffer, int to, int id) {
-        posts().post(detail::region_of(buffer), to, id);
+        one_sided().template call<&calls::post>("post", message("post", buffer, to, id), true);
     }
 
     // False where post would wait.
     template <buffer B>
     bool try_post(const B& buffer, int to, int id) {
-        return posts().try_post(detail::region_of(buffer), to, id);
+        return one_sided().template call<&calls::post>("try_post", message("try_post", buffer, to, id),
+                                                       false);
     }
 
     // Collective: every post has been handled, those made by handlers too.
-    void quiesce() { posts().quiesce(); }
+    void quiesce() { one_sided().template call<&calls::quiesce>("quiesce"); }
 
 private:
-    detail::posting_calls<Profile> posts() const noexcept {
+    using calls = detail::comm_calls;
+    using arguments = detail::collective_arguments;
+
+    const detail::comm_handle& one_sided() const noexcept {
         static_assert(Profile::one_sided, "active messages are left out: the profile's `one_sided` is false");
-        return detail::posting_calls<Profile>(core_);
+        return core_;
     }
 
-    detail::point_to_point<Profile> messages() const noexcept {
-        return detail::point_to_point<Profile>(core_);
-    }
-
-    template <class Collective>
-    detail::collective_calls<Collective, Profile> calls() const noexcept {
-        return detail::collective_calls<Collective, Profile>(core_);
+    template <auto Entry>
+    [[gnu::always_inline]] auto forward(const detail::message_call& call, const auto&... more) const {
+        return core_.call<Entry>(call.name, call, more...);
     }
 
     template <class B>
-    static detail::arguments<detail::value_of<B>> whole(B& buffer, int root) noexcept {
-        return {.out = detail::bytes_of(buffer), .root = root};
+    static detail::message_call message(const char* name, B& buffer, int peer, int tag,
+                                        member who = {}) noexcept {
+        constexpr bool one_element = !detail::element_range<B> && !detail::buffer_view<B>;
+        return {name,       detail::region_of(buffer), detail::datatype_of(buffer), peer, tag, who.core(),
+                one_element};
     }
 
-    detail::comm_core<Profile> core_;
+    static detail::message_call synchronous(detail::message_call call) noexcept {
+        call.synchronous = true;
+        return call;
+    }
+
+    template <class T>
+    static detail::message_call resizing(const char* name, std::vector<T>& into, int from, int tag) noexcept {
+        const auto resize = [](void* container, std::size_t bytes) {
+            auto& sized = *static_cast<std::vector<T>*>(container);
+            sized.resize(bytes / sizeof(T));
+            return detail::region_of(sized);
+        };
+        return {.name = name,
+                .memory = {},
+                .type = datatype::of<T>(),
+                .peer = from,
+                .tag = tag,
+                .target = {&into, resize}};
+    }
+
+    static arguments whole(auto& buffer, int root, member who) noexcept {
+        return {collective::broadcast,       who.core(), {}, detail::bytes_of(buffer),
+                detail::datatype_of(buffer), root};
+    }
+
+    [[gnu::always_inline]] static arguments describe(collective kind, member who, auto& in, auto& out,
+                                                     int root = 0, counts in_counts = {},
+                                                     counts out_counts = {}) {
+        // A buffer that this rank does not use may be left without a type.
+        const datatype type =
+            detail::bytes_of(in).empty() ? detail::datatype_of(out) : detail::datatype_of(in);
+        if (type != detail::datatype_of(out) && !detail::bytes_of(out).empty())
+            detail::raise(errc::invalid_argument, detail::name_of(kind),
+                          ": its buffers have different datatypes");
+        return {kind,      who.core(), detail::bytes_of(in), detail::bytes_of(out), type, root, {},
+                in_counts, out_counts};
+    }
+
+    void run(const arguments& call) const { core_.call<&calls::run>(detail::name_of(call.kind), call); }
+
+    request start(const arguments& call, detail::kept_callable op = {nullptr, nullptr}) const {
+        return core_.call<&calls::start>(detail::name_of(call.kind), call, std::move(op));
+    }
+
+    template <class In, class Op>
+    [[gnu::always_inline]] void run(arguments&& call, Op& op) const {
+        call.op = any_reduction::of<detail::value_of<In>>(op);
+        run(call);
+    }
+
+    template <class In, class Op>
+    request start(arguments&& call, Op op) const {
+        if constexpr (detail::stateless<Op> || std::same_as<Op, any_reduction>) {
+            call.op = any_reduction::of<detail::value_of<In>>(op);
+            return start(call);
+        } else {
+            detail::kept_callable kept(new Op(std::move(op)),
+                                       [](void* own) { delete static_cast<Op*>(own); });
+            call.op = any_reduction::of<detail::value_of<In>>(*static_cast<Op*>(kept.get()));
+            return start(call, std::move(kept));
+        }
+    }
+
+    detail::comm_handle core_;
     basic_endpoint<Profile>* endpoint_;
 };
-
-using comm = basic_comm<default_profile>;
 
 }  // namespace weft

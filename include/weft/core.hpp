@@ -7,6 +7,7 @@
 #include <weft/endpoint.hpp>
 #include <weft/endpoint_set.hpp>
 #include <weft/error.hpp>
+#include <weft/fwd.hpp>
 #include <weft/observer.hpp>
 #include <weft/profile.hpp>
 #include <weft/request.hpp>

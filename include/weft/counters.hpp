@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <map>
 #include <numeric>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -63,7 +64,10 @@ Elements gather_to_first(basic_comm<Profile>& comm, const Elements& own) {
 // A copy of a rank's observer, taken while no other thread calls it.
 template <profile Profile>
 typename Profile::observer observer_of(basic_comm<Profile>& comm, const char* name) {
-    return comm.core().enter(name, [&] { return comm.endpoint().observer(); });
+    std::optional<typename Profile::observer> copy;
+    comm.core().template call<&comm_calls::enter>(name, name,
+                                                  [&] { copy.emplace(comm.endpoint().observer()); });
+    return std::move(*copy);
 }
 
 }  // namespace detail

@@ -2,12 +2,14 @@
 #pragma once
 
 #include <weft/comm.hpp>
-#include <weft/profile.hpp>
-#include <weft/runtime/process.hpp>
+#include <weft/detail/api/set_calls.hpp>
+#include <weft/observer.hpp>
 
-#include <numeric>
+#ifndef WEFT_SEPARATE_COMPILATION
+#include <weft/detail/runtime/set_calls.hpp>
+#endif
+
 #include <optional>
-#include <vector>
 
 namespace weft {
 
@@ -15,19 +17,19 @@ namespace weft {
 // any thread attaches are kept.
 template <profile Profile>
 class basic_endpoint {
+    using observer_type = typename Profile::observer;
+    static_assert(weft::observer<observer_type>, "an observer needs on_start and on_end");
+
 public:
     // For the library.
-    basic_endpoint(detail::process<Profile>& owner, int index)
-        : owner_(owner),
-          state_(owner.endpoints[static_cast<std::size_t>(index)]),
+    basic_endpoint(detail::endpoint_state& state, int index)
+        : state_(observed(state)),
           index_(index),
-          world_(consecutive(0, 0, owner.job.starts.back())),
-          process_(consecutive(1, owner.job.start(owner.job.process), owner.job.count(owner.job.process))) {
-        if (index == 0) leaders_.emplace(make_leaders());
+          world_(*this, predefined_comm(state, detail::predefined::world)),
+          process_(*this, predefined_comm(state, detail::predefined::process)) {
+        if (index == 0) leaders_.emplace(*this, predefined_comm(state, detail::predefined::leaders));
     }
-    std::shared_ptr<detail::station> station() const {
-        return owner_.share(static_cast<detail::station&>(state_.messaging));
-    }
+    detail::endpoint_state& core() const noexcept { return state_; }
 
     basic_endpoint(basic_endpoint&&) = delete;
 
@@ -43,52 +45,38 @@ public:
     // Endpoint 0 of each process that has one, in order; null at the other endpoints.
     basic_comm<Profile>* leaders() noexcept { return leaders_ ? &*leaders_ : nullptr; }
 
-    weft::thread_level thread_level() const noexcept { return state_.messaging.level(); }
+    weft::thread_level thread_level() const noexcept { return thread_level_of(state_); }
 
     // Local; operations may be pending. Called by an agent, outside handlers, or by any thread while there is
     // none. Lowering fails while several agents remain.
     void set_thread_level(weft::thread_level level) {
         static_assert(Profile::shared_endpoints,
                       "the level is always funneled: the profile's `shared_endpoints` is false");
-        state_.messaging.set_level(level);
+        set_thread_level_of(state_, level);
     }
 
-    weft::progress_level progress_level() const noexcept {
-        if (!state_.messaging.unattended()) return progress_level::on_call;
-        return owner_.shared.lenders.count > 0 ? progress_level::asynchronous : progress_level::process;
-    }
+    weft::progress_level progress_level() const noexcept { return progress_level_of(state_); }
 
     // The profile's observer. Read it while no thread drives the endpoint, or as its only agent.
-    typename Profile::observer& observer() noexcept { return state_.observer; }
+    observer_type& observer() noexcept { return observer_; }
 
 private:
-    basic_comm<Profile> consecutive(std::uint64_t serial, int first, int count) {
-        const auto members = [&] {
-            std::vector<int> ranks(static_cast<std::size_t>(count));
-            std::iota(ranks.begin(), ranks.end(), first);
-            return ranks;
-        };
-        const int rank = state_.messaging.world_rank() - first;
-        return {*this, detail::make_comm(owner_, state_, detail::make_context(first, serial), rank, members)};
+    detail::endpoint_state& observed(detail::endpoint_state& state) noexcept {
+        if constexpr (!std::same_as<observer_type, null_observer>) {
+            using op = const observed_operation&;
+            set_observer(state, {&observer_,
+                                 [](void* own, op seen) { static_cast<observer_type*>(own)->on_start(seen); },
+                                 [](void* own, op seen) { static_cast<observer_type*>(own)->on_end(seen); }});
+        }
+        return state;
     }
 
-    basic_comm<Profile> make_leaders() {
-        std::vector<int> members(owner_.job.starts);
-        members.erase(std::unique(members.begin(), members.end()), members.end());
-        members.pop_back();
-        const auto rank = std::ranges::find(members, state_.messaging.world_rank()) - members.begin();
-        return {*this, detail::make_comm(owner_, state_, detail::make_context(0, 2), static_cast<int>(rank),
-                                         [&] { return members; })};
-    }
-
-    detail::process<Profile>& owner_;
-    detail::endpoint_state<Profile>& state_;
+    [[no_unique_address]] observer_type observer_{};
+    detail::endpoint_state& state_;
     int index_;
     basic_comm<Profile> world_;
     basic_comm<Profile> process_;
     std::optional<basic_comm<Profile>> leaders_;
 };
-
-using endpoint = basic_endpoint<default_profile>;
 
 }  // namespace weft

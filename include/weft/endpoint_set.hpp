@@ -4,20 +4,45 @@
 #include <weft/agent.hpp>
 #include <weft/bootstrap/bootstrap.hpp>
 #include <weft/endpoint.hpp>
-#include <weft/runtime/process.hpp>
-#include <weft/runtime/threads.hpp>
+#include <weft/options.hpp>
+
+#ifndef WEFT_SEPARATE_COMPILATION
+#include <weft/detail/one_sided/active_message_calls.hpp>
+#include <weft/detail/transport/ucx/worker.hpp>
+#endif
 
 #include <concepts>
 #include <deque>
-#include <exception>
-#include <memory>
 #include <stop_token>
+#include <utility>
 
 namespace weft {
 
-struct options {
-    weft::thread_level thread_level = weft::thread_level::funneled;
-};
+namespace detail {
+
+template <class Profile, collective Kind>
+constexpr plan_function plan_of() noexcept {
+    if constexpr (requires(schedule & s, const collective_call& c) {
+                      Profile::plan(collective_tag<Kind>{}, s, c);
+                  })
+        return [](schedule& s, const collective_call& c) { Profile::plan(collective_tag<Kind>{}, s, c); };
+    return nullptr;
+}
+
+template <profile P, std::size_t... Kinds>
+constexpr profile_data data_of(std::index_sequence<Kinds...> /*all*/) noexcept {
+    profile_data data{
+        {P::network, P::wildcards, P::tags, P::shared_endpoints, P::one_sided, P::tuned_collectives},
+        {plan_of<P, collective{Kinds}>()...}};
+    if constexpr (P::network) data.make_links = &make_ucx_links;
+    if constexpr (P::one_sided) data.plug_in = &plug_in_active_messages;
+    return data;
+}
+
+template <profile P>
+inline constexpr profile_data profile_data_of = data_of<P>(std::make_index_sequence<collective_count>{});
+
+}  // namespace detail
 
 struct location {
     int process, index;
@@ -32,39 +57,27 @@ public:
     explicit basic_endpoint_set(int count, const options& settings = {})
         : basic_endpoint_set(bootstrap::detect(), count, settings) {}
 
-    basic_endpoint_set(const bootstrap& others, int count, const options& settings = {}) {
-        try {
-            process_->start(others, count, settings.thread_level);
-            // Another process may have started, and aborted, by now. That is for the first call to report.
-            if (const detail::cause* why = process_->shared.fate.verdict();
-                why != nullptr && why->code >= errc::peer_failed) {
-                detail::raise(why->code, "endpoint_set: ", why->text);
-            }
-            for (int index = 0; index < count; ++index) endpoints_.emplace_back(*process_, index);
-        } catch (...) {
-            break_off();
-            throw;
-        }
+    basic_endpoint_set(const bootstrap& others, int count, const options& settings = {})
+        : basic_endpoint_set(detail::profile_data_of<Profile>, others, count, settings) {}
+
+    // For the library.
+    basic_endpoint_set(const detail::profile_data& profile, const bootstrap& others, int count,
+                       const options& settings)
+        : core_(profile, others, count, settings) {
+        for (int index = 0; index < count; ++index) endpoints_.emplace_back(core_.endpoint(index), index);
     }
 
     basic_endpoint_set(basic_endpoint_set&&) = delete;
 
     // close(), or an abort while an exception unwinds. Never throws.
-    ~basic_endpoint_set() {
-        if (std::uncaught_exceptions() > exceptions_) break_off();
-        process_->close();
-    }
+    ~basic_endpoint_set() { core_.leave(); }
 
     // While no other thread is inside a call: drives every endpoint until all processes have entered and
     // nothing is in flight. Only then are unmatched messages dropped and pending requests cancelled. Agents
     // that remain are detached, and may be destroyed later. Comms, windows and finished requests may be
     // destroyed on any thread, before or after. Throws if the job fails meanwhile; following a failure, it
     // only releases.
-    void close() {
-        if (detail::thread_state::get().in_handler)
-            detail::raise(errc::invalid_argument, "close: a handler must not wait");
-        if (const auto failure = process_->close()) detail::raise(failure->code, "close: ", failure->text);
-    }
+    void close() { core_.close(); }
 
     int size() const noexcept { return static_cast<int>(endpoints_.size()); }
     auto begin() noexcept { return endpoints_.begin(); }
@@ -80,7 +93,7 @@ public:
 
     int process_rank() const noexcept { return job().process; }
     int process_count() const noexcept { return job().processes(); }
-    int world_size() const noexcept { return job().starts.back(); }
+    int world_size() const noexcept { return job().world_size(); }
 
     int world_rank(location where) const {
         if (where.process < 0 || where.process >= process_count() || where.index < 0 ||
@@ -104,7 +117,7 @@ public:
     // run() rethrows that first exception.
     template <std::invocable<basic_agent<Profile>&> Body>
     void run(Body body) {
-        detail::run_threads(*process_, size(), [&](int index, detail::function_ref<void()> on_throw) {
+        core_.run([&](int index, detail::function_ref<void()> on_throw) {
             basic_agent<Profile> me((*this)[index]);
             try {
                 body(me);
@@ -116,23 +129,13 @@ public:
 
     // Lends the calling thread until it is told to stop: it drives every endpoint at level `process`, takes a
     // share of large copies and reductions, and sleeps when idle.
-    void lend(const std::stop_token& stop) { std::shared_ptr(process_)->lend(stop); }
+    void lend(const std::stop_token& stop) { core_.lend(stop); }
 
 private:
-    const detail::job_map& job() const noexcept { return process_->job; }
+    const detail::job_map& job() const noexcept { return core_.map(); }
 
-    void break_off() noexcept {
-        if (!process_->closed())
-            process_->abort(
-                detail::text("process ", process_rank(), " left its endpoint set by an exception"));
-        process_->close();
-    }
-
-    std::shared_ptr<detail::process<Profile>> process_ = std::make_shared<detail::process<Profile>>();
+    detail::set_handle core_;
     std::deque<basic_endpoint<Profile>> endpoints_;
-    int exceptions_ = std::uncaught_exceptions();
 };
-
-using endpoint_set = basic_endpoint_set<default_profile>;
 
 }  // namespace weft

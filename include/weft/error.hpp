@@ -1,9 +1,12 @@
 // Error codes, and the one exception type.
 #pragma once
 
-#include <weft/detail/text.hpp>
+#include <weft/detail/api/text.hpp>
 
-#include <memory>
+#include <array>
+#include <exception>
+#include <new>
+#include <stdexcept>
 #include <string>
 #include <system_error>
 
@@ -24,13 +27,6 @@ enum class errc {
     transport_failed,
 };
 
-}  // namespace weft
-
-template <>
-struct std::is_error_code_enum<weft::errc> : std::true_type {};
-
-namespace weft {
-
 namespace detail {
 
 class error_category final : public std::error_category {
@@ -38,21 +34,12 @@ public:
     const char* name() const noexcept override { return "weft"; }
 
     std::string message(int code) const override {
-        switch (static_cast<errc>(code)) {
-            case errc::invalid_argument: return "invalid argument";
-            case errc::not_attached: return "thread not attached";
-            case errc::thread_level: return "thread level too low";
-            case errc::truncated: return "message truncated";
-            case errc::mismatch: return "mismatched call";
-            case errc::out_of_bounds: return "out of bounds";
-            case errc::cancelled: return "cancelled";
-            case errc::aborted: return "job aborted";
-            case errc::peer_failed: return "peer failed";
-            case errc::limit_exceeded: return "limit exceeded";
-            case errc::bootstrap_failed: return "bootstrap failed";
-            case errc::transport_failed: return "transport failed";
-        }
-        return "unknown error";
+        constexpr std::array words{"unknown error",        "invalid argument",  "thread not attached",
+                                   "thread level too low", "message truncated", "mismatched call",
+                                   "out of bounds",        "cancelled",         "job aborted",
+                                   "peer failed",          "limit exceeded",    "bootstrap failed",
+                                   "transport failed"};
+        return words[code > 0 && code < std::ssize(words) ? static_cast<std::size_t>(code) : 0];
     }
 };
 
@@ -70,18 +57,36 @@ inline std::error_code make_error_code(errc code) noexcept {
 // what() names the operation, the own rank, the peer and the cause.
 class error : public std::system_error {
 public:
-    error(errc code, const std::string& what)
-        : std::system_error(make_error_code(code)), what_(std::make_shared<const std::string>(what)) {}
+    error(errc code, const std::string& what) : std::system_error(make_error_code(code)), what_(what) {}
 
-    const char* what() const noexcept override { return what_->c_str(); }
+    const char* what() const noexcept override { return what_.what(); }
 
 private:
-    std::shared_ptr<const std::string> what_;  // so that copying cannot throw
+    std::runtime_error what_;  // a string whose copying cannot throw
 };
 
 namespace detail {
 
-inline errc code_of(const error& failure) noexcept { return static_cast<errc>(failure.code().value()); }
+// Why an operation or a job fails.
+struct cause {
+    errc code = errc::aborted;
+    std::string text;
+};
+
+// An exception that is no weft::error counts as an abort.
+[[gnu::cold]] inline cause cause_of(const std::exception_ptr& thrown) {
+    try {
+        std::rethrow_exception(thrown);
+    } catch (const error& failure) {
+        return {static_cast<errc>(failure.code().value()), failure.what()};
+    } catch (const std::bad_alloc&) {
+        return {errc::limit_exceeded, "out of memory"};
+    } catch (const std::exception& failure) {
+        return {errc::aborted, failure.what()};
+    } catch (...) {
+        return {errc::aborted, "an exception of unknown type"};
+    }
+}
 
 [[noreturn, gnu::cold, gnu::noinline]] inline void raise_parts(errc code,
                                                                std::initializer_list<text_part> parts) {
@@ -113,3 +118,6 @@ struct call_site {
 }  // namespace detail
 
 }  // namespace weft
+
+template <>
+struct std::is_error_code_enum<weft::errc> : std::true_type {};

@@ -2,13 +2,14 @@
 #pragma once
 
 #include <weft/buffer.hpp>
-#include <weft/detail/region.hpp>
+#include <weft/detail/api/region.hpp>
 #include <weft/error.hpp>
 
 #include <algorithm>
 #include <cstddef>
 #include <memory>
 #include <span>
+#include <utility>
 #include <vector>
 
 namespace weft {
@@ -105,25 +106,32 @@ class layout_view {
 public:
     using element_type = T;
 
-    layout_view(std::span<T> elements, const shape& chosen) : size_(chosen.size()) {
+    layout_view(std::span<T> elements, const shape& chosen) { place(elements, chosen); }
+    layout_view(basic_any_buffer<T> elements, const shape& chosen) { place(elements, chosen); }
+
+    std::size_t size() const noexcept { return size_; }
+    datatype type() const noexcept { return type_; }
+
+    // For the library.
+    detail::region region() const noexcept {
+        return {start_, size_ * type_.size(), pattern_.contiguous() ? nullptr : &pattern_};
+    }
+
+private:
+    void place(auto elements, const shape& chosen) {
         if (chosen.extent() > elements.size()) {
             detail::raise(errc::invalid_argument, "a layout needs ", chosen.extent(),
                           " elements, and its range has ", elements.size());
         }
-        pattern_ = chosen.in_bytes(sizeof(T));
-        start_ = detail::bytes_of(elements).data() + chosen.start() * sizeof(T);
+        type_ = detail::datatype_of(elements);
+        size_ = chosen.size();
+        pattern_ = chosen.in_bytes(type_.size());
+        start_ = detail::bytes_of(elements).data() + chosen.start() * type_.size();
     }
 
-    std::size_t size() const noexcept { return size_; }
-
-    // For the library.
-    detail::region region() const noexcept {
-        return {start_, size_ * sizeof(T), pattern_.contiguous() ? nullptr : &pattern_};
-    }
-
-private:
     std::byte* start_ = nullptr;
-    std::size_t size_;
+    std::size_t size_ = 0;
+    datatype type_;
     detail::pattern pattern_;
 };
 
@@ -137,6 +145,11 @@ template <layout_range R>
 layout_view<detail::element_of<R>> lay_out(R&& elements, const shape& chosen) {
     return {std::span<detail::element_of<R>>(std::ranges::data(elements), std::ranges::size(elements)),
             chosen};
+}
+
+template <class Element>
+layout_view<Element> lay_out(basic_any_buffer<Element> elements, const shape& chosen) {
+    return {elements, chosen};
 }
 
 // The range may end with the last run.

@@ -23,7 +23,8 @@ inline void check_mpi(int code, const char* call) {
     raise(errc::bootstrap_failed, call, " failed: ", words.data());
 }
 
-inline std::vector<byte_vector> mpi_allgather(MPI_Comm comm, int size, byte_view own) {
+inline std::vector<std::vector<std::byte>> mpi_allgather(MPI_Comm comm, int size,
+                                                         std::span<const std::byte> own) {
     std::vector<long long> lengths(static_cast<std::size_t>(size));
     const long long own_length = std::ssize(own);
     check_mpi(MPI_Allgather(&own_length, 1, MPI_LONG_LONG, lengths.data(), 1, MPI_LONG_LONG, comm),
@@ -34,11 +35,11 @@ inline std::vector<byte_vector> mpi_allgather(MPI_Comm comm, int size, byte_view
     const std::vector<int> counts(lengths.begin(), lengths.end());
     std::vector<int> offsets(counts.size());
     std::exclusive_scan(counts.begin(), counts.end(), offsets.begin(), 0);
-    byte_vector packed(static_cast<std::size_t>(total));
+    std::vector<std::byte> packed(static_cast<std::size_t>(total));
     check_mpi(MPI_Allgatherv(own.data(), static_cast<int>(own_length), MPI_BYTE, packed.data(), counts.data(),
                              offsets.data(), MPI_BYTE, comm),
               "MPI_Allgatherv");
-    std::vector<byte_vector> all;
+    std::vector<std::vector<std::byte>> all;
     for (std::size_t i = 0; i < counts.size(); ++i)
         all.emplace_back(packed.begin() + offsets[i], packed.begin() + offsets[i] + counts[i]);
     return all;
@@ -63,7 +64,7 @@ inline bootstrap mpi_bootstrap(MPI_Comm comm) {
     bootstrap job;
     detail::check_mpi(MPI_Comm_rank(comm, &job.rank), "MPI_Comm_rank");
     detail::check_mpi(MPI_Comm_size(comm, &job.size), "MPI_Comm_size");
-    job.allgather = [comm, size = job.size](detail::byte_view own) {
+    job.allgather = [comm, size = job.size](std::span<const std::byte> own) {
         return detail::mpi_allgather(comm, size, own);
     };
     return job;

@@ -2,12 +2,18 @@
 #pragma once
 
 #include <weft/binding.hpp>
-#include <weft/detail/owned.hpp>
+#include <weft/detail/api/owned.hpp>
 #include <weft/error.hpp>
 
+#ifndef WEFT_SEPARATE_COMPILATION
+#include <weft/detail/base/affinity.hpp>
+#endif
+
 #include <hwloc.h>
+#include <sched.h>
 #include <strings.h>
 
+#include <algorithm>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,7 +25,7 @@ namespace weft {
 class topology {
 public:
     // This machine, within the CPUs that the launcher allowed.
-    topology() : topology([](hwloc_topology_t /*machine*/) { return 0; }, own_cpus()) {}
+    topology() : topology([](hwloc_topology_t /*machine*/) { return 0; }, detail::allowed_binding()) {}
 
     // Another machine, for trying a placement out: from hwloc's synthetic notation, as in "pack:2 core:4
     // pu:2", or from what `lstopo --of xml` prints. `allowed` defaults to all its CPUs.
@@ -62,11 +68,9 @@ public:
         name.remove_prefix(std::min(name.size(), name.find_first_not_of(" \t")));
         const std::string wanted(name.substr(0, name.find_first_of(": \t")));
         for (hwloc_obj_t device = nullptr;
-             (device = hwloc_get_next_osdev(machine_.get(), device)) != nullptr;) {
-            if (device->name != nullptr && ::strcasecmp(device->name, wanted.c_str()) == 0) {
+             (device = hwloc_get_next_osdev(machine_.get(), device)) != nullptr;)
+            if (device->name != nullptr && ::strcasecmp(device->name, wanted.c_str()) == 0)
                 return cpus_of(hwloc_get_non_io_ancestor_obj(machine_.get(), device));
-            }
-        }
         return {};
     }
 
@@ -76,20 +80,15 @@ private:
         if (hwloc_topology_init(&made) != 0) throw std::bad_alloc();
         machine_.reset(made);
         hwloc_topology_set_io_types_filter(made, HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
-        if (describe(made) != 0 || hwloc_topology_load(made) != 0) {
+        if (describe(made) != 0 || hwloc_topology_load(made) != 0)
             detail::raise(errc::invalid_argument, "topology: hwloc cannot load this machine");
-        }
         if (allowed.cpus.empty()) return;
         const detail::owned<hwloc_bitmap_t, hwloc_bitmap_free> set(hwloc_bitmap_alloc());
-        for (const int cpu : allowed.cpus) {
+        for (const int cpu : allowed.cpus)
             if (cpu >= 0 && cpu < CPU_SETSIZE) hwloc_bitmap_set(set.get(), static_cast<unsigned>(cpu));
-        }
-        if (hwloc_topology_restrict(made, set.get(), 0) != 0) {
+        if (hwloc_topology_restrict(made, set.get(), 0) != 0)
             detail::raise(errc::invalid_argument, "topology: none of the allowed CPUs is on this machine");
-        }
     }
-
-    static binding own_cpus() { return detail::binding_of(detail::allowed_cpus()); }
 
     static binding cpus_of(const hwloc_obj* object) {
         binding found;

@@ -66,9 +66,8 @@ public:
              {"args", {{"name", recorded.name.empty() ? text("rank ", rank_) : recorded.name}}}});
         for (const auto& [words, at] : recorded.labels)
             add({{"ph", "i"}, {"s", "t"}, {"name", words}, {"ts", microseconds(at)}});
-        for (const timeline::span& each : recorded.spans) {
+        for (const timeline::span& each : recorded.spans)
             if (each.end >= each.start) add_span(each);
-        }
         return std::move(out_);
     }
 
@@ -146,8 +145,9 @@ void write_trace(basic_comm<Profile>& comm,
     const timeline recorded = detail::observer_of(comm, "write_trace");
     auto first = recorded.spans.empty() ? timeline::clock::now() : recorded.spans.front().start;
     if (!recorded.labels.empty()) first = std::min(first, recorded.labels.front().at);
-    detail::track_writer track(comm.core().owner().job.process, comm.world_rank(comm.rank()),
-                               comm.allreduce(first, weft::min));
+    const int process =
+        comm.core().template call<&detail::comm_calls::process_of>("write_trace", comm.rank());
+    detail::track_writer track(process, comm.world_rank(comm.rank()), comm.allreduce(first, weft::min));
     const std::string events = detail::gather_to_first(comm, std::move(track).write(recorded));
     if (comm.rank() != 0) return;
     out << "{\"traceEvents\":[\n"

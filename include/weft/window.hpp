@@ -2,9 +2,15 @@
 #pragma once
 
 #include <weft/core.hpp>
+#include <weft/detail/api/owned.hpp>
+#include <weft/detail/api/window_calls.hpp>
 #include <weft/layout.hpp>
-#include <weft/window/core.hpp>
 
+#ifndef WEFT_SEPARATE_COMPILATION
+#include <weft/detail/one_sided/window_calls.hpp>
+#endif
+
+#include <atomic>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -41,8 +47,9 @@ concept accumulates =
 // direct() too. Blocking calls make progress, so ranks that spin on one another's words serve one another.
 // Access that direct() does not offer needs progress at the target. A put to no_rank does nothing, and so
 // does a get.
-template <element T, profile Profile = default_profile>
+template <class T, profile Profile>
 class window {
+    static_assert(element<T>);
     static_assert(Profile::one_sided, "windows are left out: the profile's `one_sided` is false");
 
     // The type of an atomic whose operand is a V.
@@ -50,20 +57,21 @@ class window {
     using word = std::conditional_t<std::same_as<T, std::byte>, V, T>;
 
 public:
-    window(basic_comm<Profile>& comm, std::size_t count) : core_(new core(comm, count, sizeof(T))) {}
+    window(basic_comm<Profile>& comm, std::size_t count)
+        : core_(detail::open_window(comm.core(), count, sizeof(T))) {}
 
-    std::size_t size(int rank) const { return get_core().segment("size", rank).bytes / sizeof(T); }
+    std::size_t size(int rank) const { return window_bytes(core(), "size", rank) / sizeof(T); }
 
     std::span<T> local() noexcept {
         if (!core_) return {};
-        const auto& own = core_->segment("local", core_->comm().rank());
-        return {reinterpret_cast<T*>(own.start), own.bytes / sizeof(T)};
+        const std::span<std::byte> own = window_local(*core_);
+        return {reinterpret_cast<T*>(own.data()), own.size() / sizeof(T)};
     }
 
     // For plain loads and stores; empty where they cannot reach. Another process's is good until close().
     std::span<T> direct(int rank) {
         const std::size_t count = size(rank);
-        std::byte* const start = core_->direct("direct", rank);
+        std::byte* const start = window_direct(*core_, rank);
         return {reinterpret_cast<T*>(start), start != nullptr ? count : 0};
     }
 
@@ -71,37 +79,37 @@ public:
 
     template <window_buffer<T> B, std::same_as<shape>... Shape>
     void put(const B& buffer, int rank, std::size_t offset, const Shape&... there) {
-        access("put", buffer, rank, offset, &core::transfer, direction::put, there...);
+        access(detail::window_transfer, direction::put, buffer, {"put", rank, offset}, there...);
     }
 
     template <window_buffer<T> B, std::same_as<shape>... Shape>
     void get(B&& buffer, int rank, std::size_t offset, const Shape&... there) requires writable<B> {
-        access("get", buffer, rank, offset, &core::transfer, direction::get, there...);
+        access(detail::window_transfer, direction::get, buffer, {"get", rank, offset}, there...);
     }
 
     template <window_buffer<T> B, std::same_as<shape>... Shape>
     request iput(B&& buffer, int rank, std::size_t offset, const Shape&... there) requires lasting<B> {
-        return access("iput", buffer, rank, offset, &core::start_transfer, direction::put, there...);
+        return access(detail::window_start_transfer, direction::put, buffer, {"iput", rank, offset},
+                      there...);
     }
 
     template <window_buffer<T> B, std::same_as<shape>... Shape>
     request iget(B&& buffer, int rank, std::size_t offset,
                  const Shape&... there) requires writable<B> && lasting<B> {
-        return access("iget", buffer, rank, offset, &core::start_transfer, direction::get, there...);
+        return access(detail::window_start_transfer, direction::get, buffer, {"iget", rank, offset},
+                      there...);
     }
 
-    void flush() { get_core().flush(no_rank); }
+    void flush() { window_flush(core(), no_rank); }
 
     void flush(int rank) {
-        if (rank == no_rank) return;
-        get_core().segment("flush", rank);
-        core_->flush(rank);
+        if (rank != no_rank) window_flush(core(), rank);
     }
 
     // Collective: flush, then barrier.
     void sync() {
         flush();
-        core_->comm().barrier();
+        window_barrier(*core_);
     }
 
     template <atomic_word W = T>
@@ -152,10 +160,8 @@ public:
     void accumulate(const B& buffer, int rank, std::size_t offset, Op /*op*/) {
         using value = detail::value_of<const B>;
         if (rank == no_rank) return;
-        const detail::region data = detail::region_of(buffer);
-        const std::size_t start =
-            get_core().locate_words("accumulate", rank, offset, sizeof(T), data.size, sizeof(value));
-        core_->template accumulate<value>(detail::update_for<Op, value>, data, rank, start);
+        window_accumulate(core(), {"accumulate", rank, offset}, detail::update_for<Op, value>,
+                          detail::scalar_code<value>, detail::region_of(buffer));
     }
 
     // Puts, then adds 1 to signals[signal] at that rank, which sees the data before the signal. It needs no
@@ -164,77 +170,66 @@ public:
     void put_signal(const B& buffer, int rank, std::size_t offset, window<std::uint64_t, Profile>& signals,
                     std::size_t signal) {
         if (rank == no_rank) return;
-        const detail::region data = detail::region_of(buffer);
-        const std::size_t start = get_core().locate("put_signal", rank, offset, sizeof(T), data.size);
-        const std::size_t counter = signals.get_core().locate("put_signal", rank, signal, 8, 8);
-        core_->put_signal(data, rank, start, *signals.core_, counter);
+        window_put_signal(core(), detail::region_of(buffer), {"put_signal", rank, offset}, signals.core(),
+                          signal);
     }
 
     // On a local element that atomics change. Returns the value that `predicate` accepted.
     template <atomic_word W = T, std::predicate<W> Predicate>
     W wait_until(std::size_t offset, Predicate predicate) requires std::same_as<W, word<W>> {
-        const std::size_t start = get_core().locate_words("wait_until", core_->comm().rank(), offset,
-                                                          sizeof(T), sizeof(W), sizeof(W));
-        const std::atomic_ref<W> watched(
-            *reinterpret_cast<W*>(reinterpret_cast<std::byte*>(local().data()) + start));
         std::optional<W> accepted;
-        core_->wait_until([&] {
-            if (const W seen = watched; !accepted && predicate(seen)) accepted = seen;
+        window_wait_until(core(), offset, sizeof(W), [&](void* watched) {
+            if (const W seen = std::atomic_ref(*static_cast<W*>(watched)); !accepted && predicate(seen))
+                accepted = seen;
             return accepted.has_value();
         });
         return *accepted;
     }
 
 private:
-    template <element, profile>
+    template <class, profile>
     friend class window;
 
-    using core = detail::window_core<Profile>;
-    using direction = detail::remote_access::direction;
+    using direction = detail::direction;
     using update = detail::update;
 
-    core& get_core() const {
+    detail::window_core& core() const {
         if (!core_) [[unlikely]]
             detail::raise(errc::invalid_argument, "this window was moved from");
         return *core_;
     }
 
-    template <class B, class Result, class... Parameters>
-    [[gnu::always_inline]] Result access(const char* name, B& buffer, int rank, std::size_t offset,
-                                         Result (core::*call)(Parameters...), direction way) {
-        if (rank == no_rank) return Result();
-        const detail::region own = detail::region_of(buffer);
-        const std::size_t start = get_core().locate(name, rank, offset, sizeof(T), own.size);
-        return (*core_.*call)(name, way, own, rank, {start, own.size});
+    template <class Result, class... Parameters>
+    [[gnu::always_inline]] Result access(Result (&call)(Parameters...), direction way, auto& buffer,
+                                         detail::window_place at) {
+        return at.rank == no_rank ? Result() : call(core(), way, detail::region_of(buffer), at, nullptr);
     }
 
-    template <class B, class Result, class... Parameters>
-    Result access(const char* name, B& buffer, int rank, std::size_t offset,
-                  Result (core::*call)(Parameters...), direction way, const shape& there) {
-        if (rank == no_rank) return Result();
-        constexpr std::size_t element = sizeof(detail::element_of<B>);
+    template <class Result, class... Parameters>
+    Result access(Result (&call)(Parameters...), direction way, auto& buffer, detail::window_place at,
+                  const shape& there) {
+        if (at.rank == no_rank) return Result();
+        const std::size_t element = detail::datatype_of(buffer).size();
         const detail::region own = detail::region_of(buffer);
         if (there.size() != own.size / element) {
-            detail::raise(errc::invalid_argument, name, ": the buffer has ", own.size / element,
+            detail::raise(errc::invalid_argument, at.name, ": the buffer has ", own.size / element,
                           " elements, and the shape ", there.size());
         }
-        const std::size_t extent = std::min(there.extent(), SIZE_MAX / element) * element;
-        const std::size_t start =
-            get_core().locate(name, rank, offset, sizeof(T), extent) + there.start() * element;
-        const detail::pattern layout = there.in_bytes(element);
-        return (*core_.*call)(name, way, own, rank,
-                              {start, own.size, layout.contiguous() ? nullptr : &layout});
+        const detail::remote_layout layout{there.in_bytes(element), there.start() * element,
+                                           std::min(there.extent(), SIZE_MAX / element) * element};
+        return call(core(), way, own, at, &layout);
     }
 
     template <class W>
     [[gnu::always_inline]] W atomic(const char* name, update what, auto operand, int rank, std::size_t offset,
                                     W expected = {}) {
-        const std::size_t start =
-            get_core().locate_words(name, rank, offset, sizeof(T), sizeof(W), sizeof(W));
-        return core_->template atomic<W>(name, what, rank, start, static_cast<W>(operand), expected);
+        using bits = std::conditional_t<sizeof(W) == 4, std::uint32_t, std::uint64_t>;
+        return static_cast<W>(window_atomic(core(), {name, rank, offset}, what,
+                                            static_cast<bits>(static_cast<W>(operand)),
+                                            static_cast<bits>(expected)));
     }
 
-    std::unique_ptr<core, typename core::retire> core_;
+    detail::owned<detail::window_core*, detail::close_window> core_;
 };
 
 }  // namespace weft

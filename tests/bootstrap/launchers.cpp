@@ -1,5 +1,7 @@
 #include "support/harness.hpp"
 
+#include <weft/detail/bootstrap/pmi1.hpp>
+
 namespace test {
 
 TEST_CASE("the launcher's allgather carries any length, again and again" * doctest::test_suite("ranks")) {

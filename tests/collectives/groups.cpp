@@ -1,4 +1,5 @@
 #include "collectives/properties.hpp"
+#include "support/internals.hpp"
 
 #include <mutex>
 #include <set>
@@ -112,7 +113,7 @@ TEST_CASE("members with endpoints of their own stripe a large message over them"
         for (int i = 0; i < 3; ++i)
             sends ? owner.send(message, last, 0, who) : void(owner.recv(in, 0, 0, who));
         CHECK((sends || in == message));
-        if (sends) CHECK(me.world().core().engine().traffic().sent > 0);
+        if (sends) CHECK(core_of(me.world()).traffic().sent > 0);
     });
 }
 

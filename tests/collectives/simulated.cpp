@@ -2,6 +2,9 @@
 #include "collectives/trial.hpp"
 #include "support/harness.hpp"
 
+#include <weft/detail/collectives/algorithms.hpp>
+#include <weft/detail/collectives/runner.hpp>
+
 #include <bit>
 #include <deque>
 #include <random>
@@ -23,6 +26,7 @@ public:
     struct rank {
         weft::detail::plan steps;
         weft::detail::call what;
+        std::vector<std::size_t> offsets;
         std::size_t next = 0;
         std::size_t pending = 0;
         std::size_t clock = 0;
@@ -108,7 +112,11 @@ cost simulate(int size, std::size_t count, int root) {
     network simulated(size);
     std::deque<trial> trials;
     for (int rank = 0; auto& each : simulated.ranks) {
-        each.what = trials.emplace_back(asked, rank, false).describe(rank, &Collective::check);
+        const auto given = trials.emplace_back(asked, rank, false).arguments();
+        each.what = {{given.in, given.out, given.type.size(), given.root}, given.op};
+        Collective::check(
+            each.what,
+            {{"trial", rank}, rank, size, each.what, given.in_counts, given.out_counts, each.offsets});
         each.steps.reset(rank++, size);
         Collective::portable(each.steps, each.what);
     }

@@ -75,11 +75,16 @@ public:
     bool right() const { return std::ranges::equal(out_, expected_); }
 
     // For running its schedule directly.
-    weft::detail::call describe(int rank, const auto& check) {
-        weft::detail::call made{{std::as_bytes(in_), std::as_writable_bytes(out_), sizeof(affine), of_.root}};
-        made.op = weft::detail::reducer::of<affine>(op_);
-        check(made, {{"trial", rank}, rank, of_.size, made, in_counts_, out_counts_, offsets_});
-        return made;
+    weft::detail::collective_arguments arguments() {
+        return {of_.kind,
+                {},
+                std::as_bytes(in_),
+                std::as_writable_bytes(out_),
+                weft::datatype::of<affine>(),
+                of_.root,
+                weft::any_reduction::of<affine>(op_),
+                in_counts_,
+                out_counts_};
     }
 
 private:
@@ -92,7 +97,6 @@ private:
     std::span<affine> in_;
     std::span<affine> out_;
     compose op_;
-    std::vector<std::size_t> offsets_;
 };
 
 }  // namespace test

@@ -1,10 +1,10 @@
 // For libFuzzer: bytes from another process or from a launcher give an error, and never a crash.
 // The first byte chooses the decoder.
-#include <weft/messaging/engine.hpp>
-#include <weft/messaging/overlay.hpp>
-#include <weft/one_sided/active_messages.hpp>
-#include <weft/runtime/handshake.hpp>
-#include <weft/window/memory.hpp>
+#include <weft/detail/bootstrap/pmi1.hpp>
+#include <weft/detail/one_sided/active_messages.hpp>
+#include <weft/detail/one_sided/window_server.hpp>
+#include <weft/detail/runtime/handshake.hpp>
+#include <weft/detail/runtime/overlay.hpp>
 
 namespace {
 
@@ -24,6 +24,7 @@ public:
         return true;
     }
 
+    byte_vector address() const override { return {}; }
     void introduce(std::shared_ptr<const address_book> /*book*/, int /*self*/) noexcept override {}
     std::byte* draft(std::size_t size) override { return (draft_ = byte_vector(size)).data(); }
     bool send(int /*to*/, std::size_t /*size*/, completion* /*done*/) override { return true; }
@@ -43,10 +44,10 @@ public:
     bool flush(int /*to*/, completion* /*done*/) override { return true; }
     std::size_t pending() const noexcept override { return 0; }
     std::size_t pending(int /*to*/) const noexcept override { return 0; }
-    void arm(sleep_plan& /*plan*/) override {}
+    void arm(wait_set& /*wakeups*/) override {}
     void shut(weft::errc /*why*/) noexcept override {}
-    bool settle() noexcept override { return false; }
-    bool same_host(int /*peer*/) const noexcept override { return false; }
+    bool drain() noexcept override { return false; }
+    bool same_host(int /*peer*/) const noexcept override { return script_.size() % 2 == 0; }
     std::unique_ptr<exposed_memory> expose(std::size_t /*bytes*/) override { return nullptr; }
     std::shared_ptr<remote_memory> reach(int /*owner*/, byte_view /*key*/) override {
         return std::make_shared<remote_memory>();
@@ -59,10 +60,9 @@ private:
 
 // An endpoint with a receive posted, a send announced, a handler and a window.
 void feed_endpoint(byte_view script) {
-    const auto process = std::make_unique<commons>();
-    const auto own =
-        std::make_unique<engine<weft::default_profile>>(*process, 0, weft::thread_level::funneled);
-    process->process = {0, 3, {own->as_neighbour()}};
+    const auto process = std::make_unique<process_state>();
+    process->endpoints.world_size = 3;
+    const auto own = std::make_unique<endpoint_core>(*process, 0, weft::thread_level::funneled);
     own->connect(std::make_unique<scripted_link>(script));
     own->hold(&thread_state::get());
 
@@ -72,25 +72,26 @@ void feed_endpoint(byte_view script) {
     send_op sending(*own, "send", {out.data(), out.size()}, {}, 1, 1);
     own->start(receiving);
     own->start(sending);
-    own->services()
-        .get<active_messages>(service_desk::active_messages, *own)
-        .subscribe(0, 0, [&](byte_view got, int /*source*/) {
-            in.assign(100, got.empty() ? std::byte{} : got.back());
-        });
+    auto posts = std::make_unique<active_messages>(*own);
+    posts->subscribe(
+        0, 0, [&](byte_view got, int /*source*/) { in.assign(100, got.empty() ? std::byte{} : got.back()); });
     auto memory = std::make_shared<exposed_memory>();
     byte_vector window(64);
     memory->bytes = window;
-    own->services().get<window_host>(service_desk::windows, *own).serve(0, memory, window.size());
+    auto server = std::make_unique<window_server>(*own);
+    server->serve(0, memory, window.size());
+    own->services = {std::move(posts), std::move(server)};
 
     while (own->poll(effort::thorough)) {
     }
-    process->fate.fail({});
+    process->job.fail({});
     if (!own->fail_pending() || !receiving.done() || !sending.done()) std::abort();
 }
 
 void feed_overlay(byte_view script) {
-    const auto job = std::make_unique<fate>();
-    overlay own(*job, std::make_unique<scripted_link>(script), 0, 3,
+    const auto job = std::make_unique<job_state>();
+    engine_list listed;
+    overlay own(*job, listed, std::make_unique<scripted_link>(script), 0, 3,
                 [](int /*process*/) { return "a process"; });
     while (own.poll(effort::thorough)) {
     }
@@ -106,7 +107,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
         byte_vector decoded;
         switch (data[0]) {
             case 0: pmi1_reply(std::string(as_text(bytes)), "get_result").decode_value(decoded); break;
-            case 1: introduction::decode(bytes, 1); break;
+            case 1: process_info::decode(bytes, 1); break;
             case 2: feed_overlay(bytes); break;
             default: feed_endpoint(bytes);
         }

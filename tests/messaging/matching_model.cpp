@@ -1,6 +1,8 @@
 // Seeded random traffic, against the plainest statement of the matching rule: two lists, searched in order.
 #include "support/harness.hpp"
 
+#include <weft/detail/messaging/matcher.hpp>
+
 #include <deque>
 #include <list>
 #include <random>
@@ -34,13 +36,13 @@ TEST_CASE("the matcher agrees with the model" * doctest::test_suite("alone")) {
     struct numbered_receive : posted {
         int id = 0;
     };
-    struct numbered_message : unexpected<true> {
+    struct numbered_message : weft::detail::unexpected {
         int id = 0;
     };
     for (unsigned seed = 0; seed < 40; ++seed) {
         std::mt19937 random(seed);
         const auto below = [&](unsigned limit) { return static_cast<int>(random() % limit); };
-        matcher<true> real;
+        matcher real;
         std::list<label> receives;
         std::list<label> messages;
         std::deque<numbered_receive> posts(2000);

@@ -1,5 +1,6 @@
 #include "support/harness.hpp"
 
+#include <cstring>
 #include <numeric>
 #include <thread>
 
@@ -283,7 +284,7 @@ TEST_CASE("a flood is held at its sender, and does not block a message whose rec
             }
             world.sendrecv(0, other, token, other, 2);
             const auto buffered = std::ranges::count_if(requests, &weft::request::done);
-            CHECK(buffered * sizeof values[0] <= weft::detail::credit_window);
+            CHECK(buffered * sizeof values[0] <= 512 << 10);
             world.send(0, other, 3);
             weft::wait_all(requests);
         } else {

@@ -30,8 +30,7 @@ TEST_CASE("a window starts zeroed, and puts and gets of every size reach every r
         for (int rank = 0; rank < world.size(); ++rank) {
             const int first = world.endpoint().process().world_rank(0);
             const bool in_process = rank >= first && rank < first + world.endpoint().process().size();
-            CHECK(memory.direct(rank).size() ==
-                  (in_process || !weft::detail::is_set("UCX_TLS") ? memory.size(rank) : 0));
+            CHECK(memory.direct(rank).size() == (in_process || shares_memory() ? memory.size(rank) : 0));
         }
     });
 }
@@ -225,7 +224,7 @@ TEST_CASE("a window's memory stays while others use it, and it may outlive its s
     std::mutex mutex;
     on_every_rank([&](weft::comm& world) {
         for (int round = 0; round < 10; ++round) {
-            std::optional<weft::window<int>> memory(std::in_place, world, 10000 * world.size());
+            auto memory = std::make_unique<weft::window<int>>(world, 10000 * world.size());
             if (world.rank() == 0) memory.reset();
             world.barrier();
             if (world.rank() == 0) continue;

@@ -1,5 +1,7 @@
 #include "support/harness.hpp"
 
+#include <weft/detail/base/affinity.hpp>
+
 #include <latch>
 #include <random>
 #include <thread>

@@ -1,5 +1,6 @@
 #include "support/forked.hpp"
 
+#include <weft/detail/transport/ucx/worker.hpp>
 #include <weft/executor.hpp>
 #include <weft/window.hpp>
 
@@ -8,6 +9,7 @@
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 
 #include <cstdlib>
 #include <fstream>
@@ -122,11 +124,10 @@ bool deny_cross_memory_attach() {
 // Three links in one process, which advance only when a test polls them.
 struct bare_links final : weft::detail::link::sink {
     bare_links() {
-        std::vector<weft::detail::byte_vector> addresses;
-        all = weft::detail::ucx::make_workers(3, addresses);
+        weft::detail::make_ucx_links(3, all);
         all.erase(all.begin());  // the overlay's
         const auto book = std::make_shared<weft::detail::address_book>();
-        for (const auto& address : std::span(addresses).subspan(1)) book->push_back({address, true});
+        for (const auto& each : all) book->push_back({each->address(), true});
         for (int number = 0; const auto& each : all) each->introduce(book, number++);
     }
 

@@ -1,24 +1,51 @@
 #include "support/harness.hpp"
 
+#include "support/simulated_job.hpp"
+
+#include <unistd.h>
+
 #include <cstdlib>
+#include <cstring>
 #include <ctime>
 #include <fstream>
+#include <iterator>
 #include <sstream>
 
 namespace test {
 
-int own_count() {
-    const char* const layout = std::getenv("WEFT_TEST_LAYOUT");  // NOLINT(concurrency-mt-unsafe)
-    std::istringstream counts(layout != nullptr ? layout : "4");
-    int count = 0;
-    for (int process = weft::bootstrap::detect().rank; process >= 0; --process) counts >> count;
-    return count;
+namespace {
+
+std::vector<int> layout() {
+    const char* const given = std::getenv("WEFT_TEST_LAYOUT");  // NOLINT(concurrency-mt-unsafe)
+    std::istringstream text(given != nullptr ? given : "4");
+    return {std::istream_iterator<int>(text), {}};
 }
 
-void on_every_rank(const std::function<void(comm&)>& body, weft::options settings) {
-    endpoint_set endpoints(own_count(), settings);
+void run_and_close(endpoint_set&& endpoints, const std::function<void(comm&)>& body) {
     endpoints.run([&](agent& me) { body(me.world()); });
     endpoints.close();
+}
+
+std::optional<hosts> simulated_hosts() {
+    const char* const given = std::getenv("WEFT_TEST_HOSTS");  // NOLINT(concurrency-mt-unsafe)
+    if (given == nullptr) return std::nullopt;
+    return std::string_view(given) == "one" ? hosts::one : hosts::one_each;
+}
+
+}  // namespace
+
+bool shares_memory() {
+    return std::getenv("UCX_TLS") == nullptr &&
+           simulated_hosts() != hosts::one_each;  // NOLINT(concurrency-mt-unsafe)
+}
+
+int own_count() { return layout().at(weft::bootstrap::detect().rank); }
+
+void on_every_rank(const std::function<void(comm&)>& body, weft::options settings) {
+    if (!simulated_hosts()) return run_and_close(endpoint_set(own_count(), settings), body);
+    simulate_job(layout(), *simulated_hosts(), [&](const simulated_process& own) {
+        run_and_close(make_set<profile>(own, settings), body);
+    });
 }
 
 void on_a_pair(const std::function<void(comm&, int, bool)>& body) {

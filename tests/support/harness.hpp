@@ -5,11 +5,17 @@
 
 #include <doctest/doctest.h>
 
+#include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
+#include <mutex>
+#include <numeric>
 #include <string>
+#include <thread>
 #include <vector>
 
 namespace test {
@@ -41,6 +47,10 @@ inline doctest::skip needs(bool switches) { return doctest::skip(!switches); }
 // This process's count in WEFT_TEST_LAYOUT, which lists one for each process, as in "3+0+2".
 int own_count();
 
+// Whether its processes can map one another's memory.
+bool shares_memory();
+
+// Where WEFT_TEST_HOSTS is set, all processes of the layout are simulated in this one.
 void on_every_rank(const std::function<void(comm&)>& body, weft::options settings = {});
 
 // On the first and the last rank, which are in different processes if there are several.

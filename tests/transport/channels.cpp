@@ -1,4 +1,4 @@
-#include "support/harness.hpp"
+#include "support/internals.hpp"
 
 #include <random>
 #include <thread>
@@ -34,7 +34,7 @@ TEST_CASE("a send finds the credit that came back behind other packets" * doctes
     for (int i = 0; i < 31; ++i) requests.push_back(sender.world().isend(sent, 1));
     for (int i = 0; i < 31; ++i) {
         const weft::request receiving = receiver.world().irecv(got, 0);
-        while (!receiving.done()) receiver.world().core().engine().poll(weft::detail::effort::light);
+        while (!receiving.done()) core_of(receiver.world()).poll(weft::detail::effort::light);
     }
     weft::request buffered = sender.world().isend(sent, 1);
     CHECK(buffered.wait_for(5s));
@@ -43,12 +43,13 @@ TEST_CASE("a send finds the credit that came back behind other packets" * doctes
 
 TEST_CASE("a ring never takes old payload for a packet" * doctest::test_suite("alone")) {
     using namespace weft::detail;
-    struct no_doorbell final : local_ring::reader {
-        void doorbell(int /*from*/, ring& /*incoming*/) noexcept override {}
-    } nobody;
-    const auto memory = std::make_unique<local_ring>(0, nobody);
-    ring_writer writer(memory->get(), local_ring_shape);
-    ring_reader reader(memory->get(), local_ring_shape);
+    struct alignas(apart) ring_memory {
+        ring start;
+        std::array<std::byte, local_ring_shape.bytes() - sizeof(ring)> lines{};
+    };
+    const auto memory = std::make_unique<ring_memory>();
+    ring_writer writer(memory->start, local_ring_shape);
+    ring_reader reader(memory->start, local_ring_shape);
     std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp)
     for (int sent = 0; sent < 20000; ++sent) {
         const auto size = static_cast<std::uint16_t>(random() % 20 == 0 ? random() % 1024 : 8);
@@ -95,9 +96,11 @@ TEST_CASE("busy channels on one host move to shared memory, unless UCX_TLS forbi
             world.sendrecv(i, other, in, other);
             CHECK(in == i);
         }
-        const bool tcp_only =
-            weft::detail::is_set("UCX_TLS") && world.endpoint().process().size() < world.size();
-        CHECK(world.core().engine().has_ring(other, true) == !tcp_only);
+        const bool in_process = world.endpoint().process().size() == world.size();
+        CHECK(core_of(world).peer(other).way->incoming() == (in_process ? weft::transport::in_process
+                                                             : shares_memory()
+                                                                 ? weft::transport::shared_memory
+                                                                 : weft::transport::network));
     });
 }
 

@@ -1,0 +1,2 @@
+// All that the target weft::compiled builds.
+#include <weft/src.hpp>

@@ -1,0 +1,150 @@
+// Where a comm's types stop: its calls on bytes, and the table that leads to them.
+#pragma once
+
+#include <weft/collectives/call.hpp>
+#include <weft/collectives/reducer.hpp>
+#include <weft/detail/api/function_ref.hpp>
+#include <weft/detail/api/region.hpp>
+#include <weft/request.hpp>
+#include <weft/subscription.hpp>
+
+#include <optional>
+
+namespace weft::detail {
+
+class comm_core;
+class comm_handle;
+class engine;
+class group_state;
+
+struct group_member {
+    group_state* group = nullptr;  // null for the calling thread on its own
+    int index = 0;
+};
+
+// A container that takes the size of the message.
+struct resizable {
+    void* container = nullptr;
+    region (*resize)(void* container, std::size_t bytes) = nullptr;
+};
+
+// A send, a receive, a probe or a post.
+struct message_call {
+    const char* name;
+    region memory;
+    datatype type;
+    int peer;
+    int tag;
+    group_member who{};
+    bool exact = false;  // a receive into one element, which no shorter message may leave unwritten
+    bool synchronous = false;
+    resizable target{};
+};
+
+using counts = std::span<const std::size_t>;
+
+struct collective_arguments {
+    collective kind;
+    group_member who{};
+    std::span<const std::byte> in{};
+    std::span<std::byte> out{};
+    datatype type{};
+    int root = 0;
+    any_reduction op{};
+    counts in_counts{};
+    counts out_counts{};
+};
+
+// The copy of a callable that a nonblocking reduction keeps.
+using kept_callable = std::unique_ptr<void, void (*)(void*)>;
+
+// Only the file that makes an endpoint set fills it in, so header-only no other emits the core. Virtual
+// functions would not do: compilers optimise each override that they can see, in case they can inline it.
+struct comm_calls {
+    // For a contiguous buffer and a rank that exists. False, with nothing done, unless all is as usual.
+    bool (*try_send)(comm_core&, const std::byte* data, std::size_t bytes, int to, int tag);
+    bool (*try_receive)(comm_core&, std::byte* data, std::size_t bytes, int from, int tag);
+
+    void (*send)(comm_core&, const message_call&);
+    status (*recv)(comm_core&, const message_call&);
+    request (*isend)(comm_core&, const message_call&);
+    request (*irecv)(comm_core&, const message_call&);
+    status (*sendrecv)(comm_core&, message_call out, const message_call& in);
+    std::optional<status> (*probe)(comm_core&, const message_call&, bool blocks);
+    engine& (*check_message)(comm_core&, const message_call&, bool receives);  // and says whose it is
+
+    void (*run)(comm_core&, const collective_arguments&);
+    request (*start)(comm_core&, const collective_arguments&, kept_callable);
+    comm_handle (*dup)(comm_core&);
+    comm_handle (*split)(comm_core&, const char* name, std::optional<int> color, int key);
+
+    int (*world_rank)(comm_core&, int rank);
+    int (*process_of)(comm_core&, int rank);
+    int (*host)(comm_core&);
+    void (*enter)(comm_core&, const char* name, function_ref<void()> while_held);
+    void (*abort)(comm_core&, std::string_view why);
+    void (*release)(comm_core*) noexcept;
+
+    // Filled in where the profile has `one_sided`.
+    subscription (*on_message)(comm_core&, int id, message_handler) = nullptr;
+    bool (*post)(comm_core&, const message_call&, bool blocks) = nullptr;
+    void (*quiesce)(comm_core&) = nullptr;
+};
+
+// Owns a comm's core. What was moved from has no ranks, and refuses every call.
+class comm_handle {
+public:
+    comm_handle() = default;
+    comm_handle(const comm_calls& calls, comm_core& core, int rank, int size, int world_rank) noexcept
+        : calls_(&calls), core_(&core), rank_(rank), size_(size), world_rank_(world_rank) {}
+
+    comm_handle(comm_handle&& other) noexcept { *this = std::move(other); }
+
+    comm_handle& operator=(comm_handle&& other) noexcept {
+        if (this == &other) return *this;
+        release();
+        calls_ = other.calls_;
+        core_ = other.core_;
+        rank_ = other.rank_;
+        size_ = std::exchange(other.size_, 0);
+        world_rank_ = other.world_rank_;
+        return *this;
+    }
+
+    ~comm_handle() { release(); }
+
+    int rank() const noexcept { return rank_; }
+    int size() const noexcept { return size_; }
+    bool has(int rank) const noexcept { return static_cast<unsigned>(rank) < static_cast<unsigned>(size_); }
+
+    comm_core& core(const char* name) const {
+        if (size_ == 0) [[unlikely]]
+            refuse({name, world_rank_}, errc::invalid_argument, "this comm was moved from");
+        return *core_;
+    }
+
+    template <auto Entry, class... Arguments>
+    [[gnu::always_inline]] decltype(auto) call(const char* name, Arguments&&... arguments) const {
+        comm_core& own = core(name);
+        return (calls_->*Entry)(own, std::forward<Arguments>(arguments)...);
+    }
+
+    template <auto Entry>
+    [[gnu::always_inline]] bool try_quickly(const region& memory, int peer, int tag) const {
+        return memory.contiguous() && has(peer) &&
+               (calls_->*Entry)(*core_, memory.data, memory.size, peer, tag);
+    }
+
+private:
+    void release() noexcept {
+        if (size_ != 0) calls_->release(core_);
+    }
+
+    const comm_calls* calls_ = nullptr;
+    comm_core* core_ = nullptr;
+    int rank_ = 0;
+    int size_ = 0;
+    int world_rank_ = 0;
+};
+
+}  // namespace weft::detail

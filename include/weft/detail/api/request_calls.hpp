@@ -1,0 +1,48 @@
+// What a request sees of its operation.
+#pragma once
+
+#include <weft/fwd.hpp>
+#include <weft/status.hpp>
+
+#include <atomic>
+#include <chrono>
+#include <exception>
+#include <span>
+
+namespace weft::detail {
+
+struct request_calls;
+
+class operation_state {
+public:
+    // Pairs with the store in operation::finish().
+    bool done() const noexcept { return done_.load(std::memory_order_acquire); }
+
+    status outcome() const {
+        if (failure) [[unlikely]]
+            std::rethrow_exception(failure);
+        return result;
+    }
+
+    const request_calls* calls;  // set when a request takes it
+    status result;
+    std::exception_ptr failure;
+
+protected:
+    ~operation_state() = default;
+
+    std::atomic<bool> done_{false};
+};
+
+// A table, and no virtual functions, for the reason that comm_calls gives.
+struct request_calls {
+    void (*wait)(operation_state&);
+    bool (*wait_for)(operation_state&, std::chrono::nanoseconds);
+    bool (*test)(operation_state&);
+    bool (*cancel)(operation_state&);
+    void (*destroy)(operation_state*) noexcept;
+    void (*wait_all)(std::span<request>);
+    void (*wait_any)(std::span<request>);  // until one is done that wait_any has yet to return
+};
+
+}  // namespace weft::detail

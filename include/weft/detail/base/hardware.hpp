@@ -1,0 +1,89 @@
+// What the fast paths need to know about the processor.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+#if defined(__SSE2__)
+#include <emmintrin.h>
+#endif
+
+namespace weft::detail {
+
+inline constexpr std::size_t cache_line = 64;
+
+// Data that different threads write stays this far apart, since processors fetch lines in pairs.
+inline constexpr std::size_t apart = 2 * cache_line;
+
+// One turn of a spin loop.
+inline void relax() noexcept {
+#if defined(__x86_64__) || defined(__i386__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    asm volatile("yield");
+#endif
+}
+
+// Asks for a line that is about to be written.
+inline void prefetch_to_write(const void* address) noexcept {
+#if defined(__x86_64__)
+    // Without -mprfchw, the builtin only reads.
+    asm("prefetchw %0" : : "m"(*static_cast<const char*>(address)));
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
+// From some 2 KiB up glibc copies with `rep movsb`, which takes Zen 3 25 times as long when the target lies
+// up to 31 bytes above the source within a page, as two vectors allocated in a row do. This loop does not.
+[[gnu::noinline]] inline void copy_long(std::byte* to, const std::byte* from, std::size_t size) noexcept {
+    // Off the cliff, glibc is a few percent faster for very long ones.
+    const auto lead = (reinterpret_cast<std::uintptr_t>(to) - reinterpret_cast<std::uintptr_t>(from)) % 4096;
+    if (size >= (256 << 10) && lead >= cache_line) return void(std::memcpy(to, from, size));
+    using lane [[gnu::vector_size(32)]] = char;
+    std::memcpy(to, from, cache_line);
+    std::size_t at = cache_line - reinterpret_cast<std::uintptr_t>(to) % cache_line;
+    const auto move = [&](std::size_t offset) {
+        lane held;
+        std::memcpy(&held, from + offset, sizeof held);
+        std::memcpy(to + offset, &held, sizeof held);
+    };
+    for (; at + 128 <= size; at += 128) move(at), move(at + 32), move(at + 64), move(at + 96);
+    std::memcpy(to + at, from + at, size - at);
+}
+
+// memcpy that spares a word the call, and takes null pointers with a size of zero.
+[[gnu::always_inline]] inline void copy_bytes(void* to, const void* from, std::size_t size) noexcept {
+    if (size == 8)
+        std::memcpy(to, from, 8);
+    else if (size > 2048)
+        copy_long(static_cast<std::byte*>(to), static_cast<const std::byte*>(from), size);
+    else if (size != 0)
+        std::memcpy(to, from, size);
+}
+
+// Writes straight to memory, where the processor can. That spares fetching the target's lines, from memory or
+// from another core. The stores are ordered before later ones, like any others.
+[[gnu::noinline]] inline void copy_past_cache(std::byte* to, const std::byte* from,
+                                              std::size_t size) noexcept {
+    std::size_t at = 0;
+#if defined(__SSE2__)
+    at = std::min(size, -reinterpret_cast<std::uintptr_t>(to) % cache_line);
+    std::memcpy(to, from, at);
+    const auto move = [&](std::size_t offset) {
+        _mm_stream_si128(reinterpret_cast<__m128i*>(to + offset),
+                         _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + offset)));
+    };
+    for (; at + 64 <= size; at += 64) move(at), move(at + 16), move(at + 32), move(at + 48);
+    _mm_sfence();
+#endif
+    std::memcpy(to + at, from + at, size - at);
+}
+
+constexpr std::size_t divide_up(std::size_t value, std::size_t divisor) noexcept {
+    return (value + divisor - 1) / divisor;
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,155 @@
+// A client of PMI-1, the line protocol of MPICH's Hydra and of Slurm's pmi2 plugin.
+#pragma once
+
+#include <weft/detail/base/wire.hpp>
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <charconv>
+#include <cstdio>
+#include <mutex>
+
+namespace weft::detail {
+
+template <std::integral T>
+[[gnu::cold]] T parse_number(std::string_view digits, std::string_view what, int base = 10) {
+    T value{};
+    const char* const last = digits.data() + digits.size();
+    if (const auto [end, failure] = std::from_chars(digits.data(), last, value, base);
+        failure != std::errc{} || end != last)
+        raise(errc::bootstrap_failed, what, " is not a number: '", digits, "'");
+    return value;
+}
+
+// One line of `name=value` fields. Their order, and which are present, differ among servers.
+class pmi1_reply {
+public:
+    pmi1_reply(std::string line, std::string_view expected) : line_(std::move(line)) {
+        if (find("cmd") != expected || !(find("rc").empty() || find("rc") == "0")) refuse();
+    }
+
+    std::string_view operator[](std::string_view name) const {
+        const std::string_view value = find(name);
+        if (value.empty()) refuse();
+        return value;
+    }
+
+    // Appends the bytes that the field `value` spells in hexadecimal.
+    void decode_value(byte_vector& into) const {
+        const std::string_view digits = (*this)["value"];
+        if (digits.size() % 2 != 0) refuse();
+        for (std::size_t i = 0; i < digits.size(); i += 2)
+            into.push_back(std::byte{parse_number<unsigned char>(digits.substr(i, 2), "a PMI value", 16)});
+    }
+
+private:
+    [[noreturn]] void refuse() const {
+        raise(errc::bootstrap_failed, "the launcher's PMI server answered '", std::string_view(line_), "'");
+    }
+
+    std::string_view find(std::string_view name) const noexcept {
+        for (std::string_view rest = line_; !rest.empty();) {
+            const std::string_view field = rest.substr(0, rest.find(' '));
+            if (field.starts_with(name) && field.substr(name.size()).starts_with('='))
+                return field.substr(name.size() + 1);
+            rest.remove_prefix(std::min(rest.size(), field.size() + 1));
+        }
+        return {};
+    }
+
+    std::string line_;
+};
+
+// Finalising closes the channel for good, so a process has one client for all its endpoint sets.
+class pmi1_client {
+public:
+    pmi1_client(int socket, int rank, int size) : socket_(socket), rank_(rank), size_(size) {
+        ask("cmd=init pmi_version=1 pmi_subversion=1", "response_to_init");
+        store_ = ask("cmd=get_my_kvsname", "my_kvsname")["kvsname"];
+    }
+    pmi1_client(pmi1_client&&) = delete;
+
+    ~pmi1_client() {
+        try {
+            if (::getpid() == process_) ask("cmd=finalize", "finalize_ack");
+        } catch (const error&) {  // the launcher is gone, so there is nobody to take leave of
+        }
+    }
+
+    // The value under each process's first key starts with the length of the whole.
+    [[gnu::cold]] std::vector<byte_vector> allgather(byte_view own) {
+        const std::scoped_lock lock(mutex_);
+        ++exchange_;
+        wire_writer framed;
+        const byte_view whole = framed.sized(own).view();
+        for (std::size_t at = 0; at < whole.size(); at += piece)
+            put(key(rank_, at), whole.subspan(at, std::min(piece, whole.size() - at)));
+        ask("cmd=barrier_in", "barrier_out");
+        std::vector<byte_vector> all;
+        all.reserve(static_cast<std::size_t>(size_));
+        for (int rank = 0; rank < size_; ++rank) all.push_back(get(rank));
+        return all;
+    }
+
+private:
+    // Slurm reads a request of 1,024 bytes at most, and Hydra cuts longer values without a word.
+    static constexpr std::size_t piece = 256;
+    static constexpr std::size_t longest_reply = 4096;
+
+    std::string key(int rank, std::size_t offset) const {
+        return text(" kvsname=", store_, " key=weft-", exchange_, "-", rank, "-", offset / piece);
+    }
+
+    [[gnu::cold]] void put(const std::string& where, byte_view bytes) {
+        std::string request = "cmd=put" + where + " value=";
+        for (const std::byte each : bytes) {
+            std::array<char, 3> digits{};
+            std::snprintf(digits.data(), digits.size(), "%02x", static_cast<unsigned>(each));
+            request += digits.data();
+        }
+        ask(request, "put_result");
+    }
+
+    [[gnu::cold]] byte_vector get(int rank) {
+        byte_vector bytes;
+        const auto more = [&] { ask("cmd=get" + key(rank, bytes.size()), "get_result").decode_value(bytes); };
+        more();
+        const auto length = wire_reader(bytes).value<std::uint64_t>();
+        while (bytes.size() - sizeof length < length) more();
+        bytes.erase(bytes.begin(), bytes.begin() + sizeof length);
+        return bytes;
+    }
+
+    [[gnu::cold]] pmi1_reply ask(const std::string& request, std::string_view expected) const {
+        const std::string line = request + '\n';
+        for (std::size_t sent = 0; sent < line.size();)
+            sent += transferred(::send(socket_, line.data() + sent, line.size() - sent, MSG_NOSIGNAL));
+        std::string reply;
+        while (!reply.ends_with('\n')) {
+            if (reply.size() > longest_reply) raise(errc::bootstrap_failed, "a PMI reply does not end");
+            std::array<char, 1024> chunk{};
+            reply.append(chunk.data(), transferred(::recv(socket_, chunk.data(), chunk.size(), 0)));
+        }
+        reply.pop_back();
+        return {std::move(reply), expected};
+    }
+
+    static std::size_t transferred(ssize_t result) {
+        if (result > 0) return static_cast<std::size_t>(result);
+        if (result < 0 && errno == EINTR) return 0;
+        raise(errc::bootstrap_failed, "the launcher's PMI_FD is unusable: ",
+              result == 0 ? "it was closed" : std::generic_category().message(errno));
+    }
+
+    const int socket_;
+    const int rank_;
+    const int size_;
+    const pid_t process_ = ::getpid();  // a forked child must not speak for its parent
+    std::string store_;
+    std::mutex mutex_;
+    unsigned exchange_ = 0;
+};
+
+}  // namespace weft::detail

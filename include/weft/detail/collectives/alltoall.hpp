@@ -1,0 +1,104 @@
+// alltoall and alltoallv: Bruck's algorithm for small equal blocks, else a pairwise exchange.
+#pragma once
+
+#include <weft/detail/collectives/algorithm.hpp>
+
+namespace weft::detail {
+
+template <bool Listed>
+struct total_exchange {
+    static constexpr collective kind = Listed ? collective::alltoallv : collective::alltoall;
+    static constexpr sharing shares = sharing::by_rank;
+
+    static void check(call& c, const call_checker& is) {
+        if (Listed) {
+            c.in_blocks = is.in_blocks();
+            c.out_blocks = is.out_blocks();
+            if (c.in_blocks.bytes(is.rank) != c.out_blocks.bytes(is.rank))
+                is.refuse("this rank's two counts for itself differ");
+        } else {
+            const std::size_t elements = c.in.size() / c.element;
+            if (elements % static_cast<std::size_t>(is.size) != 0)
+                is.refuse("the ", elements, " elements of `in` do not divide among ", is.size, " ranks");
+            is.sized("out", c.out.size(), c.in.size());
+            c.agreed = c.in.size();
+            c.in_blocks = c.out_blocks = blocks(c.in.size() / static_cast<std::size_t>(is.size));
+        }
+        c.share = c.out.size();
+        is.apart_unless(c.in.data() == c.out.data());
+        c.stage_input = is.overlap();
+    }
+
+    static void portable(schedule& s, const collective_call& c) {
+        // Bruck forwards each block log(size) / 2 times, to save all but log(size) of the messages.
+        if (!Listed && s.size() > 4 && c.in_blocks.bytes(0) <= 256) return bruck(s, c);
+        pairwise(s, c);
+    }
+
+    static bool work(const team_buffers& here, const call& c, int rank, std::size_t offset,
+                     std::size_t size) {
+        const blocks cut = Listed ? blocks(here[rank].out_offsets) : c.out_blocks;
+        const auto cut_at = [&](int from) { return Listed ? blocks(here[from].in_offsets) : c.in_blocks; };
+        for (int from = 0; Listed && from < here.size(); ++from)
+            if (cut_at(from).bytes(rank) != cut.bytes(from)) return false;
+        for_each_piece(cut, 0, here.size(), offset, size,
+                       [&](int from, std::size_t within, std::size_t at, std::size_t n) {
+                           immediate::copy(here[rank].out + at,
+                                           here[from].in + cut_at(from).offset(rank) + within, n);
+                       });
+        return true;
+    }
+
+private:
+    // Enough exchanges at once to hide their latency, and too few to swamp a receiver.
+    static constexpr int window = 16;
+
+    static void pairwise(schedule& s, const collective_call& c) {
+        for (int distance = 1; distance < s.size(); ++distance) {
+            const int to = (s.rank() + distance) % s.size();
+            const int from = (s.rank() - distance + s.size()) % s.size();
+            s.send(to, c.in.data() + c.in_blocks.offset(to), c.in_blocks.bytes(to));
+            s.recv(from, c.out.data() + c.out_blocks.offset(from), c.out_blocks.bytes(from));
+            if (distance % window == 0) s.wait();
+        }
+        s.copy(c.out.data() + c.out_blocks.offset(s.rank()), c.in.data() + c.in_blocks.offset(s.rank()),
+               c.in_blocks.bytes(s.rank()));
+    }
+
+    // Slot i holds the block that has i ranks to go in all. It moves in the rounds of the bits set in i.
+    static void bruck(schedule& s, const collective_call& c) {
+        const blocks& cut = c.in_blocks;
+        const std::size_t before = cut.offset(s.rank());
+        std::byte* const slots = s.scratch(c.in.size());
+        std::byte* const leaving = s.scratch(c.in.size() / 2);
+        std::byte* const arriving = s.scratch(c.in.size() / 2);
+        s.copy(slots, c.in.data() + before, c.in.size() - before);
+        s.copy(slots + c.in.size() - before, c.in.data(), before);
+        for (int bit = 1; bit < s.size(); bit *= 2) {
+            const auto for_each_run = [&](auto move) {
+                std::size_t packed = 0;
+                for (int first = bit; first < s.size(); first += 2 * bit) {
+                    const std::size_t bytes = cut.bytes(first, std::min(bit, s.size() - first));
+                    move(slots + cut.offset(first), std::exchange(packed, packed + bytes), bytes);
+                }
+                return packed;
+            };
+            const std::size_t bytes = for_each_run(
+                [&](std::byte* run, std::size_t at, std::size_t n) { s.copy(leaving + at, run, n); });
+            s.send((s.rank() + bit) % s.size(), leaving, bytes);
+            s.recv((s.rank() - bit + s.size()) % s.size(), arriving, bytes);
+            s.wait();
+            for_each_run(
+                [&](std::byte* run, std::size_t at, std::size_t n) { s.copy(run, arriving + at, n); });
+        }
+        for (int i = 0; i < s.size(); ++i) {
+            s.copy(c.out.data() + cut.offset((s.rank() - i + s.size()) % s.size()), slots + cut.offset(i),
+                   cut.bytes(i));
+        }
+    }
+};
+
+using alltoall = total_exchange<false>;
+using alltoallv = total_exchange<true>;
+
+}  // namespace weft::detail

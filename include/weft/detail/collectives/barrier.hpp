@@ -1,0 +1,30 @@
+// barrier: dissemination.
+#pragma once
+
+#include <weft/detail/collectives/algorithm.hpp>
+
+namespace weft::detail {
+
+struct barrier {
+    static constexpr collective kind = collective::barrier;
+    static constexpr bool led = true;
+
+    static void check(call& /*c*/, const call_checker& /*is*/) noexcept {}
+
+    static void portable(schedule& s, const collective_call& /*c*/) {
+        for (int distance = 1; distance < s.size(); distance *= 2) {
+            s.send((s.rank() + distance) % s.size(), nullptr, 0);
+            s.recv((s.rank() - distance + s.size()) % s.size(), nullptr, 0);
+            s.wait();
+        }
+    }
+
+    static card_plan on_card(const call& /*c*/, int /*rank*/) noexcept { return {}; }
+
+    static void across(schedule& s, const call& c, const hierarchy& h) {
+        h.carry(
+            s, 1, [&](int /*slice*/) { portable(s, c); });
+    }
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,57 @@
+// One rank's side of its team: the cards that it lays down, and what it makes of the others'.
+#pragma once
+
+#include <weft/detail/collectives/algorithm.hpp>
+
+namespace weft::detail {
+
+class team_member {
+public:
+    team_member(team& of, int index) noexcept : team_(of), index_(index) {}
+
+    // Enters the next phase, with a little data or none.
+    [[gnu::always_inline]] void arrive(const signature& own, const card_plan& plan = {}) {
+        card_slot& slot = team_.slot_of(index_);
+        if (plan.from != nullptr)
+            copy_bytes(slot.data(phase_ + 1, plan.data.bytes), plan.from, plan.data.bytes);
+        slot.call(++phase_) = own;
+        team_.arrive(phase_, index_, plan.data);
+    }
+
+    // The same, showing the others its buffers.
+    void arrive_with_buffers(const signature& own, const call& what) {
+        team::share& share = team_.share_of(phase_ + 1, index_);
+        share.units.reset();
+        share.disagreement.store(false, std::memory_order_relaxed);  // published with the card
+        share.released.store(false, std::memory_order_relaxed);
+        team_.slot_of(index_).buffers(phase_ + 1) = {
+            what.in.data(), what.out.data(), what.in_blocks.offsets(), what.out_blocks.offsets(), what.share};
+        arrive(own);
+    }
+
+    team::phase_view view() const noexcept { return team_.watch(phase_, index_); }
+
+    // Once all have arrived: returns a call that differs from this rank's, or else merges the cards' data.
+    [[gnu::always_inline]] const signature* conclude(const team::phase_view& all, const signature& own,
+                                                     const card_plan& plan) const {
+        const signature* const other = all.differing_call(own);
+        if (other == nullptr && plan.into != nullptr) team_.conclude(all, plan.data, plan.from, plan.into);
+        return other;
+    }
+
+    team_buffers buffers() const noexcept { return {&team_, phase_, index_}; }
+
+    // Where member 0 does a whole call, its word replaces a second phase, which would need each rank to run.
+    void release() noexcept {
+        team_.share_of(phase_, 0).released = true;
+        team_.notify_all();
+    }
+    bool released() const noexcept { return team_.share_of(phase_, 0).released; }
+
+private:
+    team& team_;
+    const int index_;
+    std::uint32_t phase_ = 0;
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,201 @@
+// The receiving side of an endpoint: it matches what arrives, and keeps what comes early.
+#pragma once
+
+#include <weft/detail/messaging/outbox.hpp>
+
+namespace weft::detail {
+
+// A message that came before its receive: the data, or else the announcement.
+struct early_message final : unexpected, list_hook<early_message>, recycled {
+    early_message(peer& sender, std::uint8_t digest, const announcement& offered) noexcept
+        : from(sender), check(digest), offer(offered) {}
+
+    peer& from;
+    std::uint8_t check;
+    announcement offer;
+    small_buffer<32> copy;
+};
+
+class inbox final : transfer_queue {
+public:
+    inbox(outbox& out, list<transfer>& underway) noexcept : out_(out), underway_(underway) {}
+
+    bool idle() const noexcept { return matcher_.idle(); }
+
+    [[gnu::always_inline]] void post(receive_op& op) {
+        if (matcher_.has_messages() && take_kept(op)) return;
+        matcher_.post(op);
+        op.queue = this;
+    }
+
+    // A receive of an agent group is watched until all the members have called.
+    [[gnu::noinline]] void post_gated(receive_op& op) {
+        gated_.push_back({&op, nullptr});
+        post(op);
+    }
+
+    bool withdraw(transfer& posted) noexcept override {
+        auto& op = static_cast<receive_op&>(posted);
+        if (std::exchange(op.queue, nullptr) == nullptr) return false;
+        matcher_.withdraw(op);
+        if (op.group != nullptr) gated_.remove_if([&](const gated& each) { return each.op == &op; });
+        return true;
+    }
+
+    std::optional<status> probe(const envelope& wanted) {
+        const auto* const kept = static_cast<message*>(matcher_.find(wanted));
+        if (kept == nullptr) return std::nullopt;
+        return status{kept->key().source, kept->key().tag, kept->offer.bytes};
+    }
+
+    [[gnu::always_inline]] void on_eager(peer& from, const packet_header& header, byte_view data) {
+        const envelope key{header.context, header.source, header.tag};
+        receive_op* const op = match(key);
+        if (op == nullptr || op->group != nullptr) [[unlikely]]
+            return keep_eager(from, header, data, op);
+        unpack(op->buffer, 0, data.first(op->admit(key, data.size(), header.check)));
+        op->finish();
+        out_.refund(from, charge_for(data.size()));
+    }
+
+    void on_announce(peer& from, const packet_header& header, const announcement& offer) {
+        expect(offer.charge == 0 || offer.bytes <= largest_buffered, "it is too long to be buffered");
+        const envelope key{header.context, header.source, header.tag};
+        receive_op* const op = match(key);
+        if (op == nullptr || op->group != nullptr)
+            return place(std::make_unique<message>(from, header.check, offer), key, op);
+        underway_.push_back(*op);
+        from.rendezvous->fetch(from, *op, offer, op->admit(key, offer.bytes, header.check));
+        out_.refund(from, offer.charge);
+    }
+
+    bool has_deferred() const noexcept { return !gated_.empty() || !bufferable_.empty(); }
+
+    [[gnu::noinline]] bool do_deferred(bool hurry) {
+        bool advanced = false;
+        for (auto each = gated_.begin(); each != gated_.end();) {
+            if (each->op->group->state() == group_call::gate::closed) {
+                ++each;
+                continue;
+            }
+            gated opened = std::move(*each);
+            each = gated_.erase(each);
+            pass_gate(*opened.op, std::move(opened.parked));
+            advanced = true;
+        }
+        if (!bufferable_.empty() && (hurry || ++rounds_unbuffered_ > rounds_before_buffering))
+            advanced |= buffer();
+        return advanced;
+    }
+
+    // Moves the receives that wait here to `underway`, and drops the messages.
+    [[gnu::cold]] void clear() noexcept {
+        gated_.clear();
+        while (!bufferable_.empty()) bufferable_.pop_front();
+        matcher_.drain(
+            [&](posted& node) {
+                auto& op = static_cast<receive_op&>(node);
+                op.queue = nullptr;
+                underway_.push_back(op);
+            },
+            [](unexpected& kept) { delete static_cast<message*>(&kept); });
+    }
+
+private:
+    using message = early_message;
+
+    struct gated {
+        receive_op* op;
+        std::unique_ptr<message> parked;  // matched while the gate was closed
+    };
+
+    // In a ping-pong the reply often comes a round or two before its receive, which then copies it once.
+    static constexpr int rounds_before_buffering = 16;
+
+    [[gnu::always_inline]] receive_op* match(const envelope& key) noexcept {
+        auto* const op = static_cast<receive_op*>(matcher_.match(key));
+        if (op != nullptr) op->queue = nullptr;
+        return op;
+    }
+
+    [[gnu::noinline]] void keep_eager(peer& from, const packet_header& header, byte_view data,
+                                      receive_op* op) {
+        auto kept = std::make_unique<message>(
+            from, header.check, announcement{.bytes = data.size(), .charge = charge_for(data.size())});
+        copy_bytes(kept->copy.allocate(data.size()).data(), data.data(), data.size());
+        place(std::move(kept), {header.context, header.source, header.tag}, op);
+    }
+
+    // Gives a message to its receive, or files it if it has none.
+    [[gnu::noinline]] void place(std::unique_ptr<message> kept, const envelope& key, receive_op* op,
+                                 bool first = false) {
+        if (op != nullptr) {
+            kept->entries[0].key = key;
+            return take(*op, std::move(kept));
+        }
+        message& filed = *kept.release();
+        matcher_.keep(filed, key, first);
+        if (filed.copy.data() != nullptr || filed.offer.charge == 0) return;
+        if (bufferable_.empty()) rounds_unbuffered_ = 0;
+        bufferable_.push_back(filed);
+    }
+
+    [[gnu::noinline]] bool take_kept(receive_op& op) {
+        auto* const kept = static_cast<message*>(matcher_.find(op.key));
+        if (kept == nullptr) return false;
+        matcher_.remove(*kept);
+        if (list<message>::linked(*kept)) list<message>::remove(*kept);
+        take(op, std::unique_ptr<message>(kept));
+        return true;
+    }
+
+    [[gnu::noinline]] void take(receive_op& op, std::unique_ptr<message> kept) {
+        if (!list<transfer>::linked(op)) underway_.push_back(op);
+        if (op.group != nullptr) {
+            const auto watched = std::ranges::find(gated_, &op, &gated::op);
+            if (watched != gated_.end()) return void(watched->parked = std::move(kept));
+        }
+        const std::size_t bytes = op.admit(kept->key(), kept->offer.bytes, kept->check);
+        if (kept->copy.data() != nullptr) {
+            unpack(op.buffer, 0, {kept->copy.data(), bytes});
+            op.unlink_and_finish();
+        } else {
+            kept->from.rendezvous->fetch(kept->from, op, kept->offer, bytes);
+        }
+        out_.refund(kept->from, kept->offer.charge);
+    }
+
+    // If the members disagree, the message that their receive had matched is as if it had just come.
+    [[gnu::cold]] void pass_gate(receive_op& op, std::unique_ptr<message> parked) {
+        if (op.group->state() == group_call::gate::open) {
+            if (parked) take(op, std::move(parked));
+            return;
+        }
+        if (!withdraw(op)) list<transfer>::remove(op);
+        op.fail(op.group->fault());
+        if (!parked) return;
+        const envelope key = parked->key();
+        place(std::move(parked), key, match(key), true);
+    }
+
+    // Copies the announced messages that were paid for, so that their senders need not wait for a receive.
+    bool buffer() {
+        while (!bufferable_.empty()) {
+            message& kept = bufferable_.pop_front();
+            const std::span<std::byte> room = kept.copy.allocate(kept.offer.bytes);
+            if (!kept.from.rendezvous->try_copy(kept.from, kept.offer, {room.data(), room.size()},
+                                                room.size()))
+                kept.copy.reset();
+        }
+        return true;
+    }
+
+    outbox& out_;
+    list<transfer>& underway_;
+    matcher matcher_;
+    std::list<gated> gated_;
+    list<message> bufferable_;
+    int rounds_unbuffered_ = 0;
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,147 @@
+// Moves an announced message within a process: one copy, from buffer to buffer.
+#pragma once
+
+#include <weft/detail/messaging/peer.hpp>
+
+#include <weft/detail/transport/router.hpp>
+
+namespace weft::detail {
+
+// The sender, the receiver, their groups and lent threads all claim portions of it. None is needed.
+class cooperative_copy final : public range_task, mail {
+public:
+    // From here up, two cores win back the 0.5 µs that it takes to bring the sender in.
+    static constexpr std::size_t smallest = 2 * unit;
+
+    cooperative_copy(send_op& from, receive_op& to, std::size_t bytes) noexcept
+        : range_task(to.owner->job(), bytes),
+          from_(from),
+          to_(to),
+          source_(from.buffer),
+          target_(to.buffer),
+          bytes_(bytes) {}
+
+    // Has the sender join in, at its next round.
+    void invite(std::shared_ptr<task> self, copy_queue& queue, end from) noexcept {
+        invitation_ = {std::move(self), &queue, from};
+        from_.owner->post(*this);
+    }
+
+private:
+    struct invitation {
+        std::shared_ptr<task> copy;
+        copy_queue* queue = nullptr;
+        end from = end::front;
+    };
+
+    void run(std::size_t offset, std::size_t size) override {
+        copy_portion(target_, offset, source_, offset, size, bytes_);
+    }
+
+    void finish() noexcept override {
+        to_.owner->post(to_);
+        from_.owner->post(from_);
+    }
+
+    void deliver() noexcept override {
+        const invitation taken = std::move(invitation_);
+        try {
+            taken.queue->emplace_back(taken.copy, taken.from);
+        } catch (const std::bad_alloc&) {  // the receiver does it all
+        }
+    }
+
+    send_op& from_;
+    receive_op& to_;
+    const region source_;
+    const region target_;
+    const std::size_t bytes_;
+    invitation invitation_;
+};
+
+// A ticket is the address of the send.
+class local_rendezvous final : public rendezvous {
+public:
+    local_rendezvous(engine& own, const local_endpoints& process, lent_threads& lent) noexcept
+        : own_(own), process_(process), lent_(lent) {}
+
+    announcement announce(send_op& op, bool may_buffer) override {
+        pack_if_sparse(op);
+        op.copies = &copies_;
+        const std::byte* const start = op.buffer.contiguous() ? op.buffer.data : nullptr;
+        return {op.buffer.size, reinterpret_cast<std::uint64_t>(&op), reinterpret_cast<std::uint64_t>(start),
+                may_buffer ? charge_for(op.buffer.size) : 0};
+    }
+
+    void fetch(peer& from, receive_op& op, const announcement& offer, std::size_t bytes) override {
+        if (bytes < cooperative_copy::smallest) {
+            if (try_copy(from, offer, op.buffer, bytes)) op.unlink_and_finish();
+        } else if (const job_state::access access(own_.job()); access) {
+            share(send_of(offer.ticket), op, bytes);
+        }
+    }
+
+    // False if the job has halted.
+    bool try_copy(peer& from, const announcement& offer, const region& into, std::size_t bytes) override {
+        const job_state::access access(own_.job());
+        if (!access) return false;
+        // NOLINTNEXTLINE(performance-no-int-to-ptr)
+        auto* const start = reinterpret_cast<std::byte*>(offer.start);
+        copy_portion(into, 0, start != nullptr ? region{start, offer.bytes} : send_of(offer.ticket).buffer, 0,
+                     bytes, bytes);
+        // A packet is the cheaper way to say so, but mail never has to wait for room.
+        if (from.out.get() != nullptr && from.out.reserve(0) != nullptr)
+            from.publish({.kind = packet_kind::copied, .context = offer.ticket});
+        else
+            process_.find(from.rank)->owner.post(send_of(offer.ticket));
+        return true;
+    }
+
+    void on_packet(peer& /*from*/, const packet_header& header, byte_view /*payload*/) override {
+        send_of(header.context).unlink_and_finish();
+    }
+
+    bool copying() const noexcept { return !copies_.empty(); }
+    void clear() noexcept { copies_.clear(); }
+
+    [[gnu::noinline]] bool copy() noexcept {
+        for (; !copies_.empty(); copies_.pop_front())
+            if (copies_.front().first->work(copies_.front().second)) return true;
+        return false;
+    }
+
+private:
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    static send_op& send_of(std::uint64_t ticket) noexcept { return *reinterpret_cast<send_op*>(ticket); }
+
+    // A receiver that read such a buffer would fetch a cache line for each few bytes, and take it from a core
+    // that is about to write there: ten times the cost of packing. Long messages go without, to spare memory.
+    static void pack_if_sparse(send_op& op) {
+        constexpr std::size_t most_packed = 1 << 20;
+        const region memory = op.buffer;
+        if (memory.contiguous() || memory.layout->run >= cache_line || memory.size > most_packed) return;
+        op.packed = std::make_unique_for_overwrite<std::byte[]>(memory.size);
+        op.buffer = {op.packed.get(), memory.size};
+        pack(memory, 0, {op.packed.get(), memory.size});
+    }
+
+    [[gnu::noinline]] void share(send_op& from, receive_op& to, std::size_t bytes) {
+        const auto copy = std::make_shared<cooperative_copy>(from, to, bytes);
+        // Once another thread can finish the copy, the send and its group may be gone at any moment.
+        const std::shared_ptr<group_call> senders =
+            from.group != nullptr ? from.group->shared_from_this() : nullptr;
+        const bool sender_is_lower = from.owner->world_rank() < own_.world_rank();
+        copies_.emplace_back(copy, sender_is_lower ? end::back : end::front);
+        if (from.owner != &own_) copy->invite(copy, *from.copies, sender_is_lower ? end::front : end::back);
+        offer(senders.get(), copy);
+        offer(to.group, copy);
+        lent_.offer(copy);
+    }
+
+    engine& own_;
+    const local_endpoints& process_;
+    lent_threads& lent_;
+    copy_queue copies_;
+};
+
+}  // namespace weft::detail

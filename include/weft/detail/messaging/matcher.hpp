@@ -1,0 +1,136 @@
+// Pairs messages with receives. The cost of each step is the same whatever the depth of the queues.
+//
+// A receive is filed under its envelope, wildcards and all, so a message looks in up to four queues and
+// takes the receive that was posted first. A message is filed under its envelope, and under each kind
+// of wildcard pattern that this endpoint has ever asked for.
+#pragma once
+
+#include <weft/detail/base/list.hpp>
+#include <weft/detail/messaging/queue_table.hpp>
+#include <weft/status.hpp>
+
+#include <array>
+
+namespace weft::detail {
+
+struct posted : queue_node {
+    std::uint64_t order;
+};
+
+struct unexpected : list_hook<unexpected> {
+    struct entry : queue_node {
+        unexpected* owner;
+    };
+
+    const envelope& key() const noexcept { return entries[0].key; }
+
+    std::array<entry, 4> entries;
+};
+
+class matcher {
+public:
+    using message = unexpected;
+
+    bool has_messages() const noexcept { return !messages_.empty(); }
+    bool idle() const noexcept { return receives_.empty() && messages_.empty(); }
+
+    [[gnu::always_inline]] void post(posted& receive) {
+        receives_.push_back(receive);
+        receive.order = wild_.posts++;
+        wild_.receives += pattern_of(receive.key) != exact;
+    }
+
+    void withdraw(posted& receive) noexcept {
+        receives_.erase(receive);
+        wild_.receives -= pattern_of(receive.key) != exact;
+    }
+
+    // Takes the receive that a message with this envelope goes to.
+    [[gnu::always_inline]] posted* match(const envelope& key) noexcept {
+        if (wild_.receives != 0) [[unlikely]]
+            return match_earliest(key);
+        return static_cast<posted*>(receives_.pop_front(key));
+    }
+
+    // Files a message that no receive matched: last, or first if it is being put back.
+    void keep(message& kept, const envelope& key, bool first = false) {
+        kept.entries[0].key = key;
+        first ? arrivals_.push_front(kept) : arrivals_.push_back(kept);
+        for (unsigned pattern = 0; pattern < kept.entries.size(); ++pattern)
+            if (indexed(pattern)) file(kept, pattern, first);
+    }
+
+    // The oldest message that a receive with this envelope admits.
+    message* find(const envelope& wanted) {
+        if (messages_.empty()) return nullptr;
+        if (!indexed(pattern_of(wanted))) [[unlikely]]
+            build_index(pattern_of(wanted));
+        auto* const found = static_cast<message::entry*>(messages_.front(wanted));
+        return found != nullptr ? found->owner : nullptr;
+    }
+
+    void remove(message& kept) noexcept {
+        list<message>::remove(kept);
+        for (unsigned pattern = 0; pattern < kept.entries.size(); ++pattern)
+            if (indexed(pattern)) messages_.erase(kept.entries[pattern]);
+    }
+
+    void drain(auto take_receive, auto take_message) {
+        if (!receives_.empty())
+            receives_.drain([&](queue_node& node) { take_receive(static_cast<posted&>(node)); });
+        if (!messages_.empty()) messages_.drain([](queue_node& /*node*/) {});
+        while (!arrivals_.empty()) take_message(arrivals_.pop_front());
+        wild_ = {};
+    }
+
+private:
+    enum : unsigned { exact = 0, wild_source = 1, wild_tag = 2 };
+
+    struct wildcard_state {
+        std::uint64_t posts = 0;
+        std::size_t receives = 0;  // posted with a wildcard
+        unsigned indexes = 1;      // a bit for each pattern that messages are filed under
+    };
+
+    static unsigned pattern_of(const envelope& key) noexcept {
+        return (key.source == any_source ? wild_source : exact) | (key.tag == any_tag ? wild_tag : exact);
+    }
+
+    static envelope blur(envelope key, unsigned pattern) noexcept {
+        if ((pattern & wild_source) != 0) key.source = any_source;
+        if ((pattern & wild_tag) != 0) key.tag = any_tag;
+        return key;
+    }
+
+    bool indexed(unsigned pattern) const noexcept { return (wild_.indexes >> pattern & 1) != 0; }
+
+    void file(message& kept, unsigned pattern, bool first) {
+        auto& entry = kept.entries[pattern];
+        entry.key = blur(kept.key(), pattern);
+        entry.owner = &kept;
+        first ? messages_.push_front(entry) : messages_.push_back(entry);
+    }
+
+    [[gnu::noinline]] void build_index(unsigned pattern) {
+        arrivals_.for_each([&](message& kept) { file(kept, pattern, false); });
+        wild_.indexes |= 1U << pattern;
+    }
+
+    [[gnu::noinline]] posted* match_earliest(const envelope& key) noexcept {
+        posted* earliest = nullptr;
+        for (unsigned pattern = 0; pattern < 4; ++pattern) {
+            auto* const candidate = static_cast<posted*>(receives_.front(blur(key, pattern)));
+            if (candidate != nullptr && (earliest == nullptr || candidate->order < earliest->order))
+                earliest = candidate;
+        }
+        if (earliest != nullptr) withdraw(*earliest);
+        return earliest;
+    }
+
+    queue_table receives_;
+    queue_table messages_;
+    list<message> arrivals_;
+    wildcard_state wild_;
+};
+
+}  // namespace weft::detail

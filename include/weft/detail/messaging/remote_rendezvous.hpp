@@ -1,0 +1,228 @@
+// Moves an announced message between processes.
+//
+// The receiver clears it, naming the lanes that it listens on. The sender then streams fragments over its
+// own lanes. A lane is an endpoint that a member of the operation's agent group drives meanwhile.
+#pragma once
+
+#include <weft/detail/messaging/outbox.hpp>
+#include <weft/detail/messaging/stream.hpp>
+#include <weft/detail/transport/router.hpp>
+
+namespace weft::detail {
+
+class remote_rendezvous final : public rendezvous {
+public:
+    // `all` has that of each endpoint in `process`.
+    remote_rendezvous(engine& own, router<peer>& channels, outbox& out, const local_endpoints& process,
+                      const std::vector<remote_rendezvous*>& all) noexcept
+        : own_(own), router_(channels), out_(out), process_(process), all_(all) {}
+
+    announcement announce(send_op& op, bool /*may_buffer*/) override {
+        announced_.emplace(++tickets_, &op);
+        return {.bytes = op.buffer.size, .ticket = tickets_};
+    }
+
+    void fetch(peer& from, receive_op& op, const announcement& offer, std::size_t bytes) override {
+        const clearance reply{offer.ticket, index_of(own_) << index_shift | ++tickets_, bytes};
+        if (bytes > 0) {
+            const std::scoped_lock lock(mutex_);
+            inbound_.emplace(reply.receiver_ticket,
+                             std::make_shared<stream>(op, bytes, reply.receiver_ticket));
+        }
+        wire_writer packet;
+        packet.value(reply);
+        for (const engine* lane : lanes_of(op, bytes)) packet.value(lane->world_rank());
+        out_.send_control(from, {.kind = packet_kind::clear}, read_only(packet.view()));
+        if (bytes == 0) op.unlink_and_finish();
+    }
+
+    bool try_copy(peer& /*from*/, const announcement& /*offer*/, const region& /*into*/,
+                  std::size_t /*bytes*/) override {
+        return false;
+    }
+
+    void on_packet(peer& from, const packet_header& header, byte_view payload) override {
+        if (header.kind == packet_kind::clear) return on_clear(from, wire_reader(payload));
+        expect(header.kind == packet_kind::fragment, "it is of no known kind");
+        const fragment::parsed<std::uint64_t> part{wire_reader(payload)};
+        const std::shared_ptr<stream> incoming = admit({part.lead, part.offset}, part.bytes.size());
+        if (stream_piece* const piece = stream_piece::begin(pieces_, own_, incoming, part.bytes.size())) {
+            copy_portion(incoming->buffer, part.offset, read_only(part.bytes), 0, part.bytes.size(),
+                         incoming->bytes);
+            piece->complete();
+        }
+    }
+
+    void on_bulk(const link::bulk& held) {
+        ++router_.network()->packets.received;
+        stream_piece* const piece =
+            stream_piece::begin(pieces_, own_, admit(held.label, held.size), held.size);
+        if (piece == nullptr) raise(errc::aborted, "the job has halted");
+        if (router_.network()->link->fetch(held, piece->incoming(held.label.offset), piece))
+            piece->complete();
+    }
+
+    bool sending() const noexcept { return !outbound_.empty(); }
+
+    // A bounded number for each peer, of its oldest stream.
+    [[gnu::noinline]] bool send_fragments() {
+        bool advanced = false;
+        outbound_.remove_if([&](outflow& each) {
+            for (int sent = 0; !each.streams.empty() && sent < fragments_per_round;)
+                if (each.streams.front()->exhausted())
+                    each.streams.pop_front();
+                else if (send_fragment(*each.to, each.streams.front()))
+                    ++sent, advanced = true;
+                else
+                    break;
+            return each.streams.empty();
+        });
+        return advanced;
+    }
+
+    void arm() const noexcept {
+        for (const outflow& each : outbound_) each.to->await_room();
+    }
+
+    // Once the link has shut.
+    void drop_fragments() noexcept {
+        while (!pieces_.empty()) delete &pieces_.pop_front();
+    }
+
+    [[gnu::cold]] void clear() noexcept {
+        announced_.clear();
+        outbound_.clear();
+        const std::scoped_lock lock(mutex_);
+        inbound_.clear();
+    }
+
+private:
+    // The payload of packet_kind::clear, the clear to send. The receiver's lanes follow.
+    struct clearance {
+        std::uint64_t sender_ticket;
+        std::uint64_t receiver_ticket;  // starts with its endpoint's index, so that a lane can find it
+        std::uint64_t bytes;
+    };
+
+    struct outflow {
+        peer* to;
+        std::list<std::shared_ptr<stream>> streams;
+    };
+
+    class lane_order final : public mail {
+    public:
+        lane_order(remote_rendezvous& lane, int to, std::shared_ptr<stream> outgoing) noexcept
+            : lane_(lane), to_(to), stream_(std::move(outgoing)) {}
+
+        void deliver() noexcept override {
+            job_state& job = lane_.own_.job();
+            if (!job.halted()) job.guard([&] { lane_.carry(lane_.router_.peer(to_), stream_); });
+            delete this;
+        }
+
+    private:
+        remote_rendezvous& lane_;
+        int to_;
+        std::shared_ptr<stream> stream_;
+    };
+
+    static constexpr unsigned index_shift = 44;
+    static constexpr int fragments_per_round = 16;
+    // Each bulk fragment costs a round trip, which several in flight hide. Lanes need smaller ones to share.
+    static constexpr std::size_t lone_fragment = 1 << 20;
+    static constexpr std::size_t striped_fragment = 256 << 10;
+    static constexpr std::size_t smallest_striped = 4 * striped_fragment;
+    static constexpr std::size_t most_lanes = 64;
+
+    static std::span<engine* const> lanes_of(const transfer& op, std::size_t bytes) noexcept {
+        if (op.group == nullptr || bytes < smallest_striped) return {};
+        return std::span(op.group->lanes()).first(std::min(op.group->lanes().size(), most_lanes));
+    }
+
+    std::uint64_t index_of(const engine& endpoint) const noexcept {
+        return static_cast<std::uint64_t>(endpoint.world_rank() - process_.first_rank);
+    }
+
+    void on_clear(peer& from, wire_reader packet) {
+        const auto reply = packet.value<clearance>();
+        const auto found = announced_.find(reply.sender_ticket);
+        expect(found != announced_.end() && found->second->to == &from, "it clears an unknown message");
+        send_op& op = *found->second;
+        announced_.erase(found);
+        expect(reply.bytes <= op.buffer.size, "it clears more than was announced");
+        if (reply.bytes == 0) return op.unlink_and_finish();
+
+        const std::span<engine* const> ours = lanes_of(op, reply.bytes);
+        const std::size_t longest = ours.empty() && packet.empty() ? lone_fragment : striped_fragment;
+        const auto outgoing = std::make_shared<stream>(op, reply.bytes, reply.receiver_ticket, longest);
+        carry(from, outgoing);
+
+        for (std::size_t i = 0; i < ours.size() || !packet.empty(); ++i) {
+            const int to = packet.empty() ? from.rank : packet.value<int>();
+            expect(to >= 0 && to < process_.world_size && process_.find(to) == nullptr,
+                   "it names an unknown lane");
+            engine& lane = i < ours.size() ? *ours[i] : own_;
+            lane.post(*new lane_order(*all_[index_of(lane)], to, outgoing));
+        }
+    }
+
+    [[gnu::noinline]] void carry(peer& to, const std::shared_ptr<stream>& outgoing) {
+        to.way->expect_stream();
+        for (outflow& each : outbound_)
+            if (each.to == &to) return each.streams.push_back(outgoing);
+        outbound_.push_back({&to, {outgoing}});
+    }
+
+    // Through the channel where that is a ring or one packet will do, and else as bulk.
+    bool send_fragment(peer& to, const std::shared_ptr<stream>& of) {
+        const byte_view lead = raw(of->ticket);
+        const std::size_t in_packet = fragment::capacity(to.way->max_payload(), lead);
+        const bool bulk = to.way->outgoing() == transport::network && of->bytes > in_packet;
+        std::byte* const slot = to.way->reserve(bulk ? 0 : fragment::payload_size(lead, in_packet));
+        if (slot == nullptr) return false;
+        const auto [offset, size] = of->claim(bulk ? of->longest_fragment : in_packet);
+        stream_piece* const piece = size > 0 ? stream_piece::begin(pieces_, own_, of, size) : nullptr;
+        if (piece == nullptr) return false;
+
+        bool gone = false;
+        if (bulk) {
+            ++router_.network()->packets.sent;
+            gone = router_.network()->link->send_bulk(to.rank, {of->ticket, offset}, piece->outgoing(offset),
+                                                      piece);
+        } else {
+            std::byte* const bytes = fragment::start(slot, lead, offset);
+            of->buffer.contiguous() ? to.way->fill(bytes, of->buffer.data + offset, size)
+                                    : pack(of->buffer, offset, {bytes, size});
+            const auto payload = static_cast<std::uint16_t>(fragment::payload_size(lead, size));
+            gone = to.way->commit({.size = payload, .kind = packet_kind::fragment}, piece);
+        }
+        if (gone) piece->complete();
+        return true;
+    }
+
+    // The stream that a fragment belongs to, at whichever endpoint of this process.
+    std::shared_ptr<stream> admit(const fragment_label& label, std::size_t size) {
+        expect(label.ticket >> index_shift < all_.size(), "a fragment is for an unknown endpoint");
+        remote_rendezvous& owner = *all_[label.ticket >> index_shift];
+        const std::scoped_lock lock(owner.mutex_);
+        const auto found = owner.inbound_.find(label.ticket);
+        expect(found != owner.inbound_.end(), "a fragment is of an unknown message");
+        std::shared_ptr<stream> incoming = found->second;
+        if (incoming->admit(label.offset, size)) owner.inbound_.erase(found);
+        return incoming;
+    }
+
+    engine& own_;
+    router<peer>& router_;
+    outbox& out_;
+    const local_endpoints& process_;
+    const std::vector<remote_rendezvous*>& all_;
+    std::uint64_t tickets_ = 0;
+    std::list<outflow> outbound_;
+    list<stream_piece> pieces_;
+    std::unordered_map<std::uint64_t, send_op*> announced_;
+    std::mutex mutex_;  // against lanes
+    std::unordered_map<std::uint64_t, std::shared_ptr<stream>> inbound_;
+};
+
+}  // namespace weft::detail

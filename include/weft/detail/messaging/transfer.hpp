@@ -1,0 +1,137 @@
+// A send or a receive, from its start to its end.
+#pragma once
+
+#include <weft/detail/api/comm_calls.hpp>
+#include <weft/detail/base/copy.hpp>
+#include <weft/detail/messaging/matcher.hpp>
+
+#include <weft/detail/progress/group_call.hpp>
+
+#include <weft/detail/transport/packet.hpp>
+
+namespace weft::detail {
+
+struct peer;
+struct transfer;
+
+// Where a transfer waits while no other endpoint knows of it.
+class transfer_queue {
+public:
+    // False if it has left meanwhile.
+    virtual bool withdraw(transfer&) noexcept = 0;
+
+protected:
+    ~transfer_queue() = default;
+};
+
+// While pending it is on a list of its endpoint, or in the matcher. It ends on its endpoint's side:
+// another thread posts it as mail, and the link completes a send.
+struct transfer : operation, list_hook<transfer>, mail {
+    transfer(engine& at, const char* called, region memory) noexcept
+        : operation(&at), name(called), buffer(memory) {}
+
+    void unlink_and_finish() noexcept {
+        list<transfer>::remove(*this);
+        finish();
+    }
+    void deliver() noexcept final { unlink_and_finish(); }
+
+    bool withdraw() noexcept final {
+        if (queue == nullptr || !queue->withdraw(*this)) return false;
+        fail(describe(errc::cancelled, "cancelled"));
+        return true;
+    }
+
+    // "from rank 3", and the like.
+    virtual std::string counterpart() const = 0;
+
+    [[gnu::cold]] error describe(errc code, const std::string& why) const {
+        return owner->site(name).failure(code, text(counterpart(), ": ", why));
+    }
+
+    const char* name;
+    region buffer;
+    group_call* group = nullptr;
+    transfer_queue* queue = nullptr;
+};
+
+struct send_op : transfer, completion {
+    // `to` is a rank of the communicator, and `world` the same in the world.
+    send_op(engine& at, const char* called, region memory, const packet_header& label, int to,
+            int world) noexcept
+        : transfer(at, called, memory), header(label), rank(to), destination(world) {
+        result = {label.source, label.tag, memory.size};
+    }
+
+    [[gnu::cold]] std::string counterpart() const final { return text("to rank ", rank); }
+
+    void complete() noexcept final {
+        for (send_op* next = this; next != nullptr;) std::exchange(next, next->follower)->unlink_and_finish();
+    }
+
+    std::unique_ptr<std::byte[]> packed;  // what `buffer` refers to, if the sender has packed it
+    peer* to = nullptr;
+    copy_queue* copies = nullptr;  // its endpoint's, once it is announced within the process
+    send_op* follower = nullptr;   // in the same bundle
+    packet_header header;
+    int rank;
+    int destination;
+    bool synchronous = false;
+};
+
+// The sizes of message that a buffer takes, below its own.
+struct fit {
+    std::uint32_t element = 1;  // any multiple of this
+    bool exact = false;         // none
+};
+
+struct receive_op : transfer, posted {
+    receive_op(engine& at, const char* called, region memory, const envelope& wanted, fit sizes) noexcept
+        : transfer(at, called, memory), accepts(sizes) {
+        key = wanted;
+    }
+
+    [[gnu::cold]] std::string counterpart() const final {
+        const int source = result.source != no_rank ? result.source : key.source;
+        return source == any_source ? "from any rank" : text("from rank ", source);
+    }
+
+    // Takes the message with this envelope, and says how many of its bytes go into the buffer.
+    [[gnu::always_inline]] std::size_t admit(const envelope& from, std::size_t bytes,
+                                             std::uint8_t digest) noexcept {
+        result = {from.source, from.tag, bytes};
+        check = digest;
+        return bytes == buffer.size && target.resize == nullptr ? bytes : admit_other(bytes);
+    }
+
+    fit accepts;
+    resizable target;
+    std::uint8_t check = 0;
+
+private:
+    [[gnu::noinline]] std::size_t admit_other(std::size_t bytes) noexcept {
+        const bool whole = bytes % accepts.element == 0;
+        if (target.resize != nullptr && whole) {
+            try {
+                buffer = target.resize(target.container, bytes);
+            } catch (const std::exception&) {
+                set_error(
+                    describe(errc::limit_exceeded, text("no memory for a message of ", bytes, " bytes")));
+                return 0;
+            }
+        }
+        if (bytes > buffer.size && target.resize == nullptr) {
+            set_error(describe(
+                errc::truncated,
+                text("a message of ", bytes, " bytes is truncated by a buffer of ", buffer.size, " bytes")));
+        } else if (!whole || (accepts.exact && bytes != buffer.size)) {
+            set_error(
+                describe(errc::mismatch, text("a message of ", bytes, " bytes does not fill elements of ",
+                                              accepts.element, " bytes")));
+            return 0;
+        }
+        return std::min(bytes, buffer.size);
+    }
+};
+
+}  // namespace weft::detail

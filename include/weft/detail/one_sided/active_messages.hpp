@@ -1,0 +1,258 @@
+// An endpoint's active messages: a topic for each communicator and id, with room for each sender.
+#pragma once
+
+#include <weft/detail/messaging/endpoint_core.hpp>
+
+namespace weft::detail {
+
+class handler_slot {
+public:
+    explicit handler_slot(message_handler handler) noexcept : handler_(std::move(handler)) {}
+
+    bool is_set() const noexcept { return !unset_; }
+
+    // False if it has been unset.
+    bool call(const thread_state& me, std::span<const std::byte> bytes, int source) {
+        struct running {
+            handler_slot& slot;
+            ~running() { slot.runner_.store(nullptr, std::memory_order_release); }  // pairs with unset()
+        } const guard{*this};
+        runner_ = &me;
+        if (unset_) return false;
+        handler_(bytes, source);
+        return true;
+    }
+
+    void unset() noexcept {
+        unset_ = true;
+        if (thread_state::current() != nullptr && runner_ == thread_state::current())
+            return;  // by the handler itself
+        while (runner_ != nullptr) std::this_thread::yield();
+        handler_ = nullptr;
+    }
+
+private:
+    message_handler handler_;
+    std::atomic<bool> unset_{false};
+    std::atomic<const thread_state*> runner_{nullptr};
+};
+
+class active_messages final : public service {
+public:
+    // Of one communicator, at one rank or summed over all.
+    struct totals {
+        std::uint64_t posted = 0;
+        std::uint64_t handled = 0;
+        std::uint64_t unhandled = 0;  // have arrived, and have no handler
+    };
+
+    struct address {
+        std::uint64_t context;
+        int id;
+        int world_rank;
+    };
+
+    explicit active_messages(endpoint_core& at) noexcept : at_(at) {}
+
+    [[gnu::cold]] ~active_messages() override {
+        for (auto& [key, each] : topics_)
+            while (!each.waiting.empty()) delete &each.waiting.pop_front();
+    }
+
+    // Says what a context's topics are kept for. Once that is gone, so may be those without a handler.
+    [[gnu::cold]] void enrol(std::uint64_t context, const std::shared_ptr<void>& communicator) {
+        if (owners_.size() >= next_sweep_ && !thread_state::get().in_handler) sweep();
+        owners_.emplace(context, communicator);
+    }
+
+    [[gnu::cold]] std::shared_ptr<handler_slot> subscribe(std::uint64_t context, int id,
+                                                          message_handler handler) {
+        topic& wanted = find(context, id);
+        if (wanted.handler && wanted.handler->is_set())
+            refuse(at_.site("on_message"), errc::invalid_argument, "id ", id, " has a handler already");
+        wanted.handler = std::make_shared<handler_slot>(std::move(handler));
+        if (!wanted.waiting.empty()) schedule(wanted);
+        return wanted.handler;
+    }
+
+    // A message of any size is let through while there is any room.
+    bool has_room(const address& to) {
+        return find(to.context, to.id).with(to.world_rank).credit.available() > 0;
+    }
+
+    // `source` is this rank in the communicator.
+    void post(const address& to, int source, const region& data) {
+        topic& about = find(to.context, to.id);
+        about.with(to.world_rank).credit.spend(charge_for(data.size));
+        ++about.posted;
+        peer& destination = at_.peer(to.world_rank);
+        const bool fits = data.size <= destination.way->safe_payload();
+        const packet_header label =
+            header(slot::active_messages, fits ? whole : part, to.context, source, to.id);
+        fits ? at_.out.send_control(destination, label, data)
+             : at_.out.send_fragments(destination, label, raw(std::uint64_t{data.size}), data, 0, data.size);
+    }
+
+    [[gnu::cold]] totals count(std::uint64_t context) {
+        totals sum;
+        for (auto each = topics_.lower_bound({context, 0});
+             each != topics_.end() && each->first.first == context; ++each) {
+            const topic& one = each->second;
+            sum.posted += one.posted;
+            sum.handled += one.handled;
+            sum.unhandled += one.is_handled() ? 0 : one.arrived - one.handled;
+        }
+        return sum;
+    }
+
+    void on_packet(int sender, const packet_header& header, byte_view payload) override {
+        wire_reader packet(payload);
+        if (verb_of(header) == refund) return take_refund(sender, header, packet.value<std::uint64_t>());
+        topic& about = find(header.context, header.tag);
+        partner& from = about.with(sender);
+        byte_view bytes = payload;
+        if (verb_of(header) == part) {
+            // Memory follows the bytes that come, not the size that is claimed.
+            const fragment::parsed<std::uint64_t> next(packet);
+            expect(next.offset == from.parts.view().size(), "a part of an active message is missing");
+            bytes = from.parts.rest(next.bytes).view();
+            expect(bytes.size() <= next.lead, "an active message is longer than announced");
+            if (bytes.size() < next.lead) return;
+        }
+        about.waiting.push_back(*new message(from, sender, header.source, bytes));
+        if (verb_of(header) == part) from.parts = {};
+        ++about.arrived;
+        schedule(about);
+    }
+
+    // Topics take turns, for a bounded number of messages.
+    bool run() override {
+        thread_state& me = thread_state::get();
+        int budget = messages_per_round;
+        for (; budget > 0 && !me.in_handler && !ready_.empty() && !at_.job().halted(); --budget) {
+            topic& next = ready_.pop_front();
+            if (next.handler && handle(me, next) && !next.waiting.empty()) schedule(next);
+        }
+        if (!ready_.empty()) at_.schedule(*this);
+        return budget < messages_per_round;
+    }
+
+private:
+    enum : std::uint8_t { whole, part, refund };
+
+    static constexpr std::size_t room = 128 << 10;  // for each sender and id
+    static constexpr int messages_per_round = 64;
+
+    struct partner;
+
+    struct message : list_hook<message>, recycled {
+        message(partner& sent_by, int world_rank, int rank, byte_view bytes)
+            : from(sent_by), sender(world_rank), source(rank), size(bytes.size()) {
+            copy_bytes(copy.allocate(size).data(), bytes.data(), size);
+        }
+
+        small_buffer<128> copy;
+        partner& from;
+        int sender;
+        int source;
+        std::size_t size;
+    };
+
+    struct partner {
+        credit_account<room> credit;
+        wire_writer parts;  // of a long message
+    };
+
+    struct topic : list_hook<topic> {
+        partner& with(int rank) {
+            if (rank != last_rank) [[unlikely]]
+                last = &partners[rank], last_rank = rank;
+            return *last;
+        }
+        bool is_handled() const noexcept { return handler && handler->is_set(); }
+        bool is_idle() const noexcept {
+            const auto assembling = [](const auto& each) { return !each.second.parts.view().empty(); };
+            return !is_handled() && waiting.empty() && !list<topic>::linked(*this) &&
+                   std::ranges::none_of(partners, assembling);
+        }
+
+        std::pair<std::uint64_t, int> key;
+        std::shared_ptr<handler_slot> handler;
+        list<message> waiting;
+        std::uint64_t posted = 0;
+        std::uint64_t arrived = 0;
+        std::uint64_t handled = 0;
+        std::unordered_map<int, partner> partners;
+        int last_rank = -1;
+        partner* last = nullptr;
+    };
+
+    topic& find(std::uint64_t context, int id) {
+        const std::pair key(context, id);
+        topic*& recent = recent_[static_cast<unsigned>(id) % recent_.size()];
+        if (recent == nullptr || recent->key != key) [[unlikely]]
+            (recent = &topics_[key])->key = key;
+        return *recent;
+    }
+
+    // It may come after its topic was swept.
+    void take_refund(int sender, const packet_header& header, std::uint64_t returned) {
+        const auto about = topics_.find({header.context, header.tag});
+        if (about != topics_.end()) about->second.with(sender).credit.regain(returned);
+    }
+
+    [[gnu::cold]] void sweep() noexcept {
+        decltype(topics_) dropped;  // last, since what a handler has captured may call in here as it goes
+        for (auto next = topics_.begin(); next != topics_.end();) {
+            const auto each = next++;
+            const auto owner = owners_.find(each->first.first);
+            if (owner != owners_.end() && owner->second.expired() && each->second.is_idle())
+                dropped.insert(topics_.extract(each));
+        }
+        std::erase_if(owners_, [&](const auto& owner) {
+            const auto left = topics_.lower_bound({owner.first, 0});
+            return owner.second.expired() && (left == topics_.end() || left->first.first != owner.first);
+        });
+        recent_ = {};
+        next_sweep_ = 2 * owners_.size() + topics_.size() + 16;
+    }
+
+    void schedule(topic& ready) noexcept {
+        if (!list<topic>::linked(ready)) ready_.push_back(ready);
+        at_.schedule(*this);
+    }
+
+    // False if the handler has been unset.
+    bool handle(thread_state& me, topic& about) {
+        std::unique_ptr<message> next(&about.waiting.pop_front());
+        const std::shared_ptr<handler_slot> handler = about.handler;  // it may replace itself
+        bool called = true;
+        try {
+            const engine::handling scope(at_, me);
+            called = handler->call(me, {next->copy.data(), next->size}, next->source);
+        } catch (...) {
+            raise(errc::aborted, "the handler of id ", about.key.second, " on world rank ", at_.world_rank(),
+                  " threw: ", cause_of(std::current_exception()).text);
+        }
+        if (!called) {
+            about.waiting.push_front(*next.release());
+            return false;
+        }
+        ++about.handled;
+        if (next->from.credit.owe(charge_for(next->size))) {
+            at_.out.send_control(at_.peer(next->sender),
+                                 header(slot::active_messages, refund, about.key.first, 0, about.key.second),
+                                 read_only(raw(next->from.credit.take_debt())));
+        }
+        return true;
+    }
+
+    endpoint_core& at_;
+    std::map<std::pair<std::uint64_t, int>, topic> topics_;
+    std::array<topic*, 16> recent_{};
+    list<topic> ready_;
+    std::unordered_map<std::uint64_t, std::weak_ptr<void>> owners_;  // by context
+    std::size_t next_sweep_ = 0;
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,162 @@
+// Seeing operations to their end: waiting for them, testing them, cancelling them and giving them up.
+#pragma once
+
+#include <weft/detail/progress/operation.hpp>
+#include <weft/detail/progress/wait.hpp>
+
+#include <weft/request.hpp>
+
+namespace weft::detail {
+
+inline void require_waitable(const operation& op, const char* name) {
+    if (op.owner != nullptr) op.owner->require_agent(name);
+    if (thread_state::get().in_handler) [[unlikely]]
+        raise(errc::invalid_argument, name, ": an active-message handler must not wait");
+}
+
+inline bool wait_unchecked(operation& op, clock::time_point deadline = clock::time_point::max()) {
+    return wait({[&] { return op.done(); }, [&] { return !op.done() && op.assist(); },
+                 [&](wait_set& wakeups) { op.watch(wakeups); }, deadline});
+}
+
+inline bool wait_for(operation& op, clock::duration limit) {
+    require_waitable(op, "wait_for");
+    const clock::time_point now = clock::now();
+    return wait_unchecked(op, now + std::min(limit, clock::time_point::max() - now));
+}
+
+[[gnu::noinline]] inline void wait_for_end(operation& op) {
+    require_waitable(op, "wait");
+    if (op.owner != nullptr) return await(*op.owner, op);
+    wait_unchecked(op);
+}
+
+inline bool test(operation& op) {
+    if (op.owner != nullptr) op.owner->require_agent("test");
+    progress_once(thread_state::get(), [&] { return op.done() || op.assist(); });
+    return op.done();
+}
+
+inline bool cancel(operation& op) {
+    if (op.owner == nullptr) return op.withdraw();
+    const engine::call_scope entered(*op.owner, "cancel");
+    return !op.done() && op.withdraw();
+}
+
+// Asks an endpoint's holder to withdraw an operation, for a thread that is no agent there.
+class withdrawal final : public mail {
+public:
+    explicit withdrawal(std::shared_ptr<operation> op) noexcept : op_(std::move(op)) {}
+
+    void deliver() noexcept override {
+        if (!op_->done() && !op_->owner->job().halted()) op_->withdraw();
+        delete this;
+    }
+
+private:
+    std::shared_ptr<operation> op_;
+};
+
+// Ends an operation without waiting for another rank, by ending the job.
+inline void abort_job_for(operation& op, engine& at) noexcept {
+    const thread_state* me = &thread_state::get();
+    at.drive(me);
+    if (op.done()) return;
+    at.job().halt(
+        {errc::aborted, text("world rank ", at.world_rank(), " threw while an operation was pending")});
+    while (!op.done())
+        if (!at.drive(me) && !op.assist()) std::this_thread::yield();
+}
+
+// By an agent: withdraws an operation or sees it through. Unwinding may leave one that no job waits for.
+inline void cancel_or_wait(operation& op) noexcept {
+    if (!op.done()) cancel(op);
+    if (op.done()) return;
+    if (std::uncaught_exceptions() == 0) return void(wait_unchecked(op));
+    if (engine* const at = op.dependency()) abort_job_for(op, *at);
+}
+
+// Destroys a pending operation, once nothing refers to it.
+[[gnu::cold, gnu::noinline]] inline void abandon(operation* owned) noexcept {
+    const std::shared_ptr<operation> op(owned);
+    if (op->owner == nullptr || op->owner->admits(thread_state::current())) return cancel_or_wait(*op);
+    op->owner->post(*new withdrawal(op));  // NOLINT(bugprone-unhandled-exception-at-new)
+    const auto limit = std::uncaught_exceptions() > 0 ? clock::now() + 100ms : clock::time_point::max();
+    if (!wait({.reached = [&] { return op->done(); },
+               .watch = [](wait_set& wakeups) { wakeups.limit(short_sleep); },
+               .deadline = limit}))
+        abort_job_for(*op, *op->owner);
+}
+
+inline operation* operation_of(const request& of) noexcept { return static_cast<operation*>(of.operation()); }
+
+// Waits until `reached`, doing for each of the requests what waiting for it alone would.
+[[gnu::noinline]] inline void wait_among(std::span<request> requests, const char* name,
+                                         function_ref<bool()> reached) {
+    std::vector<operation*> polled;
+    for (const request& each : requests) {
+        if (each.done()) continue;
+        require_waitable(*operation_of(each), name);
+        if (operation_of(each)->owner == nullptr) polled.push_back(operation_of(each));
+    }
+    const auto assist = [&] {
+        bool advanced = false;
+        for (operation* op : polled) advanced |= !op->done() && op->assist();
+        return advanced;
+    };
+    const auto watch = [&](wait_set& wakeups) {
+        for (operation* op : polled) op->watch(wakeups);
+    };
+    wait({reached, assist, watch});
+}
+
+inline void wait_for_all(std::span<request> requests) {
+    const auto is_done = [](const request& each) { return each.done(); };
+    const auto is_polled = [](const request& each) {
+        return !each.done() && operation_of(each)->owner == nullptr;
+    };
+    bool failed = false;
+    bool checked = false;
+    for (const request& each : requests) {
+        if (!each.done()) {
+            if (!std::exchange(checked, true) && std::any_of(requests.begin(), requests.end(), is_polled))
+                wait_among(requests, "wait_all",
+                           [&] { return std::all_of(requests.begin(), requests.end(), is_done); });
+            if (!each.done()) wait_for_end(*operation_of(each));
+        }
+        failed |= each.operation() != nullptr && each.operation()->failure;
+    }
+    if (!failed) return;
+    for (request& each : requests) each.wait();
+}
+
+inline void wait_for_any(std::span<request> requests) {
+    wait_among(
+        requests, "wait_any",
+        [&] {
+            return std::any_of(
+                requests.begin(), requests.end(), [](const request& each) { return each.reportable(); });
+        });
+}
+
+inline constexpr request_calls request_table{
+    .wait = [](operation_state& op) { wait_for_end(static_cast<operation&>(op)); },
+    .wait_for = [](operation_state& op,
+                   std::chrono::nanoseconds limit) { return wait_for(static_cast<operation&>(op), limit); },
+    .test = [](operation_state& op) { return test(static_cast<operation&>(op)); },
+    .cancel = [](operation_state& op) { return cancel(static_cast<operation&>(op)); },
+    .destroy =
+        [](operation_state* op) noexcept {
+            op->done() ? delete static_cast<operation*>(op) : abandon(static_cast<operation*>(op));
+        },
+    .wait_all = wait_for_all,
+    .wait_any = wait_for_any,
+};
+
+// What a request is made of.
+inline operation_state* hand_out(std::unique_ptr<operation> op) noexcept {
+    op->calls = &request_table;
+    return op.release();
+}
+
+}  // namespace weft::detail

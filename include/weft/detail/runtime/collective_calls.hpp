@@ -1,0 +1,124 @@
+// The collective calls of a comm, from their arguments to its queue.
+#pragma once
+
+#include <weft/detail/collectives/algorithms.hpp>
+#include <weft/detail/runtime/comm_core.hpp>
+
+namespace weft::detail::collective_calls {
+
+inline const algorithm& algorithm_for(const comm_core& comm, collective kind) noexcept {
+    return comm.owner->algorithms[static_cast<std::size_t>(kind)];
+}
+
+inline observed_call seen(const collective_arguments& given) noexcept {
+    return {operation_kind::collective, name_of(given.kind), no_rank, 0,
+            std::max(given.in.size(), given.out.size())};
+}
+
+// Fills in `what` for a call that `rules` accept.
+[[gnu::always_inline]] inline void check(const comm_core& comm, const collective_arguments& given, auto rules,
+                                         call& what, std::vector<std::size_t>& offsets) {
+    what.in = given.in;
+    what.out = given.out;
+    what.element = given.type.size();
+    what.root = given.root;
+    what.op = given.op;
+    const call_checker is(comm.site(name_of(given.kind)), comm.rank, comm.size, what, given.in_counts,
+                          given.out_counts, offsets);
+    if (given.op && given.op.type() != given.type && !given.in.empty())
+        is.refuse("its reduction is for another datatype than its buffers");
+    rules(what, is);
+}
+
+struct comm_collective final : collective_op {
+    [[gnu::noinline]] comm_collective(const comm_core& comm, const collective_arguments& given)
+        : collective_op(comm.at, algorithm_for(comm, given.kind)) {
+        check(comm, given, how.check, what, offsets);
+    }
+
+    // For a call that does not block.
+    void start(comm_core& of) noexcept {
+        comm = of.keep_alive();
+        of.collectives.start(*this);
+    }
+
+    std::vector<std::size_t> offsets;  // of the call's blocks
+    kept_callable callable{nullptr, nullptr};
+};
+
+// The call of an agent group's member.
+[[gnu::cold, gnu::noinline]] inline request join(comm_core& comm, collective_arguments given,
+                                                 kept_callable callable, bool blocks) {
+    const bool ignores_in = given.kind == collective::scatter || given.kind == collective::scatterv;
+    const bool ignores_out = given.kind == collective::reduce || given.kind == collective::gather ||
+                             given.kind == collective::gatherv;
+    if (ignores_in && given.root != comm.rank) given.in = {}, given.in_counts = {};
+    if (ignores_out && given.root != comm.rank) given.out = {}, given.out_counts = {};
+    const group_signature signature{
+        .operation = name_of(given.kind),
+        .in = given.in.data(),
+        .out = given.out.data(),
+        .in_bytes = given.in.size(),
+        .out_bytes = given.out.size(),
+        .peer = given.root,
+        .tag = given.op.is_reproducible(),
+        .shape = digest(given.in_counts, digest(given.out_counts, given.type.size()))};
+    const auto make = [&](group_call* group) -> std::unique_ptr<operation> {
+        auto op = std::make_unique<comm_collective>(comm, given);
+        op->callable = std::move(callable);
+        op->group = group;
+        return op;
+    };
+    return comm.join(given.who, blocks, seen(given), signature, make,
+                     [&](operation& op) { static_cast<comm_collective&>(op).start(comm); });
+}
+
+[[gnu::noinline]] inline void run_queued(comm_core& comm, const collective_arguments& given, bool arrived) {
+    if (given.who.group != nullptr) return void(join(comm, given, {nullptr, nullptr}, true).wait());
+    comm.require_waiting_allowed(name_of(given.kind));
+    comm.observe(seen(given), [&] {
+        comm_collective op(comm, given);
+        op.arrived = arrived;
+        op.spins = !arrived && may_spin(thread_state::get(), comm.at);
+        comm.enter(name_of(given.kind), [&] { comm.collectives.start(op); });
+        await(comm.at, op);
+        return op.outcome();
+    });
+}
+
+// Flattened, so that the call's description stays in registers.
+template <class Collective>
+[[gnu::flatten, gnu::noinline]] void run_on_cards(comm_core& comm, const collective_arguments& given) {
+    using attempt = collective_queue::attempt;
+    thread_state* const me = thread_state::current();
+    attempt outcome = attempt::declined;
+    if (comm.at.held_by(me) && given.who.group == nullptr && !comm.observed && !me->in_handler &&
+        algorithm_for(comm, Collective::kind).on_card != nullptr) {
+        call what;
+        std::vector<std::size_t> unused;
+        check(comm, given, Collective::check, what, unused);
+        if (comm.collectives.fits_cards(what) && may_spin(*me, comm.at))
+            outcome =
+                comm.collectives.try_on_cards(Collective::kind, what, Collective::on_card(what, comm.rank));
+    }
+    if (outcome != attempt::done) run_queued(comm, given, outcome == attempt::arrived);
+}
+
+inline void run(comm_core& comm, const collective_arguments& given) {
+    switch (given.kind) {
+        case collective::barrier: return run_on_cards<barrier>(comm, given);
+        case collective::broadcast: return run_on_cards<broadcast>(comm, given);
+        case collective::reduce: return run_on_cards<reduce>(comm, given);
+        case collective::allreduce: return run_on_cards<allreduce>(comm, given);
+        default: return run_queued(comm, given, false);
+    }
+}
+
+inline request start(comm_core& comm, const collective_arguments& given, kept_callable callable) {
+    if (given.who.group != nullptr) return join(comm, given, std::move(callable), false);
+    auto op = std::make_unique<comm_collective>(comm, given);
+    op->callable = std::move(callable);
+    return request(comm.launch(std::move(op), seen(given), [&](comm_collective& made) { made.start(comm); }));
+}
+
+}  // namespace weft::detail::collective_calls

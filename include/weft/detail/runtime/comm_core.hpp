@@ -1,0 +1,172 @@
+// What is behind a comm: whose rank it is, and how an operation gets from a call to its endpoint.
+#pragma once
+
+#include <weft/detail/progress/requests.hpp>
+#include <weft/detail/runtime/observation.hpp>
+
+namespace weft::detail {
+
+class comm_core {
+public:
+    // One rank's side of a new communicator. Only a process's first rank asks for `members`, the world ranks.
+    [[gnu::cold]] static comm_handle make(endpoint_state& at, std::uint64_t context, int rank,
+                                          function_ref<std::vector<int>()> members) {
+        process& owner = at.owner;
+        const auto make_map = [&] {
+            return std::make_shared<rank_map>(context, members(), owner.map, owner.shared.endpoints,
+                                              owner.switches.tuned_collectives);
+        };
+        const auto made = std::make_shared<comm_core>(at, owner.rank_maps.share(context, make_map), rank);
+        made->self_ = made;
+        return {owner.calls, *made, rank, made->size, at.core.world_rank()};
+    }
+
+    // When its handle goes. Pending collectives keep it a little longer.
+    static void release(comm_core* core) noexcept { const auto last = std::move(core->self_); }
+
+    comm_core(endpoint_state& of, std::shared_ptr<rank_map> map, int own)
+        : owner(of.owner.shared_from_this()),
+          state(of),
+          at(of.core),
+          ranks(std::move(map)),
+          context(ranks->context),
+          rank(own),
+          size(ranks->size),
+          observed(of.observer.observer != nullptr),
+          tag_limit(owner->switches.tags ? 1U << 31 : 1),
+          quick_tag_limit(observed ? 0 : tag_limit),
+          collectives(at, of.collectives, *ranks, own),
+          first_(ranks->first),
+          listed_(ranks->listed.empty() ? nullptr : ranks->listed.data()) {}
+
+    call_site site(const char* name) const noexcept { return at.site(name); }
+    std::shared_ptr<void> keep_alive() const noexcept { return self_; }
+
+    bool has(int other) const noexcept { return static_cast<unsigned>(other) < static_cast<unsigned>(size); }
+    int world_rank(int other) const noexcept { return listed_ == nullptr ? first_ + other : listed_[other]; }
+
+    void require_rank(const char* name, int other) const {
+        if (has(other)) [[likely]]
+            return;
+        refuse(site(name), errc::invalid_argument, "rank ", other, " is not among the ", size,
+               " ranks of the communicator");
+    }
+
+    void require_waiting_allowed(const char* name) const { refuse_in_handler(site(name)); }
+
+    // Runs `step` as a call by an agent, in a job that is still on.
+    template <class Scope = engine::call_scope>
+    [[gnu::always_inline]] decltype(auto) enter(const char* name, auto step) const {
+        {
+            const Scope entered(at, name);
+            if (!at.job().halted()) [[likely]]
+                return step();
+        }
+        at.job().refuse(site(name));
+    }
+
+    // Waits for something that only the holder may look at, and that lends no buffer to anyone.
+    [[gnu::noinline]] void await_held(const char* name, function_ref<bool()> reached) const {
+        await(
+            at, [&] { return enter<engine::query_scope>(name, reached); });
+    }
+
+    // Runs the body of a blocking call, which returns a status, where the observer sees it.
+    [[gnu::always_inline]] status observe(const observed_call& seen, auto body) const {
+        return observed ? run_observed(seen, body) : body();
+    }
+
+    // Starts a nonblocking operation with `start(op)`.
+    template <class Op>
+    [[gnu::always_inline]] operation_state* launch(std::unique_ptr<Op> op, const observed_call& seen,
+                                                   auto start) const {
+        return enter(
+            seen.name,
+            [&]() __attribute__((always_inline)) {
+                Op& started = *op;
+                operation_state* const handle =
+                    hand_out(observed ? watch(std::move(op), seen) : std::move(op));
+                start(started);
+                return handle;
+            });
+    }
+
+    // A member's call. `make` checks its arguments and makes the group's operation, which only member 0
+    // starts.
+    [[gnu::cold, gnu::noinline]] request join(group_member who, bool blocks, const observed_call& seen,
+                                              group_signature call,
+                                              function_ref<std::unique_ptr<operation>(group_call*)> make,
+                                              function_ref<void(operation&)> start) const {
+        const std::shared_ptr<group_call> group = who.group->next_call(who.index, {owner, &at});
+        try {
+            if (blocks) require_waiting_allowed(seen.name);
+            if (who.index == 0) at.require_agent(seen.name);
+            at.job().check(site(seen.name));
+            std::unique_ptr<operation> op = make(group.get());
+            if (who.index == 0 && group->is_at(at)) {
+                operation& started = *op;
+                if (!blocks) at.begin_delegation();
+                const engine::call_scope entered(at, seen.name);
+                group->adopt(observed ? watch(std::move(op), seen) : std::move(op), !blocks);
+                start(started);
+            }
+        } catch (...) {
+            group->resign(cause_of(std::current_exception()));
+            throw;
+        }
+        call.comm = this;
+        return request(
+            hand_out(group->join(who.index, call, blocks && who.index != 0 ? own_lane() : nullptr)));
+    }
+
+    const std::shared_ptr<process> owner;
+    endpoint_state& state;
+    endpoint_core& at;
+    const std::shared_ptr<rank_map> ranks;
+    const std::uint64_t context;
+    const int rank;
+    const int size;
+    const bool observed;
+    const unsigned tag_limit;
+    const unsigned quick_tag_limit;  // zero where no message may take a short cut
+    collective_queue collectives;
+    bool has_posts = false;  // for the holder
+
+private:
+    [[gnu::noinline]] status run_observed(const observed_call& seen, function_ref<status()> body) const {
+        const auto holding = [&](auto step) {
+            const engine::query_scope entered(at, seen.name);
+            return step();
+        };
+        observation watching = holding([&] { return observation(state, ranks, seen); });
+        status result;
+        std::exception_ptr failure;
+        try {
+            result = body();
+        } catch (...) {
+            failure = std::current_exception();
+        }
+        holding([&] { watching.end(result, failure); });
+        if (failure) std::rethrow_exception(failure);
+        return result;
+    }
+
+    [[gnu::noinline]] std::unique_ptr<operation> watch(std::unique_ptr<operation> op,
+                                                       observed_call seen) const {
+        return std::make_unique<observed_op>(std::move(op), observation(state, ranks, seen));
+    }
+
+    // Another endpoint of this set that the calling thread drives, if there is one.
+    engine* own_lane() const noexcept {
+        const attachment* const found = thread_state::get().find([&](const attachment& each) {
+            return each.endpoint.get() != &at && &each.endpoint->job() == &at.job();
+        });
+        return found != nullptr ? found->endpoint.get() : nullptr;
+    }
+
+    const int first_;
+    const int* const listed_;
+    std::shared_ptr<comm_core> self_;  // for its handle
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,230 @@
+// The point-to-point calls of a comm.
+#pragma once
+
+#include <weft/detail/runtime/comm_core.hpp>
+
+namespace weft::detail::message_calls {
+
+// ---- Arguments
+
+[[gnu::noinline]] inline void check_unusual(const comm_core& comm, const message_call& call, bool receives) {
+    const call_site site = comm.site(call.name);
+    const bool wild_source = call.peer == any_source;
+    const bool wild_tag = call.tag == any_tag;
+    if ((wild_source || wild_tag) && !receives)
+        refuse(site, errc::invalid_argument, "a send takes no wildcard as its rank or tag");
+    if ((wild_source || wild_tag) && !comm.owner->switches.wildcards)
+        refuse(site, errc::invalid_argument,
+               "any_source and any_tag are left out: the profile's `wildcards` is false");
+    if (!wild_source && call.peer != no_rank) comm.require_rank(call.name, call.peer);
+    if (wild_tag || static_cast<unsigned>(call.tag) < comm.tag_limit) return;
+    refuse(site, errc::invalid_argument, "tag ", call.tag,
+           comm.owner->switches.tags ? " is negative" : " is not 0, and the profile's `tags` is false");
+}
+
+inline engine& check(comm_core& comm, const message_call& call, bool receives) {
+    if (!comm.has(call.peer) || static_cast<unsigned>(call.tag) >= comm.tag_limit) [[unlikely]]
+        check_unusual(comm, call, receives);
+    return comm.at;
+}
+
+inline observed_call seen(operation_kind kind, const message_call& call) noexcept {
+    return {kind, call.name, call.peer, call.tag, call.memory.size};
+}
+
+inline packet_header header_of(const comm_core& comm, int tag) noexcept {
+    return {.source = comm.rank, .tag = tag, .context = comm.context};
+}
+
+// ---- Short cuts, which take no operation
+
+// Whether this thread holds the endpoint, outside a handler, for a message that nobody observes.
+[[gnu::always_inline]] inline bool is_usual(const comm_core& comm, const thread_state* me, int tag) noexcept {
+    return comm.at.held_by(me) && static_cast<unsigned>(tag) < comm.quick_tag_limit && !me->in_handler &&
+           !comm.at.job().halted();
+}
+
+inline bool try_send(comm_core& comm, const std::byte* data, std::size_t bytes, int to, int tag) {
+    return is_usual(comm, thread_state::current(), tag) &&
+           comm.at.try_send(comm.world_rank(to), header_of(comm, tag), {data, bytes});
+}
+
+inline bool try_receive(comm_core& comm, std::byte* data, std::size_t bytes, int from, int tag) {
+    thread_state* const me = thread_state::current();
+    return is_usual(comm, me, tag) && may_spin(*me, comm.at) &&
+           comm.at.try_receive(comm.world_rank(from), {comm.context, from, tag}, 0, {data, bytes});
+}
+
+// try_send() for any agent.
+[[gnu::noinline]] inline bool try_send_entering(comm_core& comm, const message_call& call) {
+    if (call.synchronous || call.peer == no_rank || !call.memory.contiguous()) return false;
+    return comm.enter(call.name, [&] {
+        const byte_view data(call.memory.data, call.memory.size);
+        if (call.peer == comm.rank && comm.at.level() == thread_level::multiple)
+            return comm.at.try_hand_over(header_of(comm, call.tag), data);
+        return comm.at.try_send(comm.world_rank(call.peer), header_of(comm, call.tag), data);
+    });
+}
+
+// ---- Operations
+
+struct comm_send : send_op {
+    comm_send(const comm_core& comm, const message_call& call) noexcept
+        : send_op(comm.at, call.name, call.memory, header_of(comm, call.tag), call.peer,
+                  call.peer != no_rank ? comm.world_rank(call.peer) : no_rank) {
+        synchronous = call.synchronous;
+    }
+
+    void start(const comm_core& comm) noexcept {
+        if (rank != no_rank) return comm.at.start(*this);
+        result = {};
+        finish();
+    }
+};
+
+struct comm_receive : receive_op {
+    comm_receive(const comm_core& comm, const message_call& call) noexcept
+        : receive_op(comm.at, call.name, call.memory, {comm.context, call.peer, call.tag},
+                     {static_cast<std::uint32_t>(call.type.size()), call.exact}) {
+        target = call.target;
+    }
+
+    [[gnu::always_inline]] void start(const comm_core& comm) noexcept {
+        if (key.source != no_rank) [[likely]]
+            return comm.at.start(*this);
+        if (target.resize != nullptr) target.resize(target.container, 0);
+        finish();
+    }
+};
+
+// A nonblocking transfer has its own copy of a layout.
+template <class Transfer>
+[[gnu::always_inline]] inline std::unique_ptr<Transfer> make(const comm_core& comm,
+                                                             const message_call& call) {
+    struct with_pattern final : Transfer {
+        [[gnu::noinline]] with_pattern(const comm_core& comm, const message_call& call)
+            : Transfer(comm, call) {}
+        pattern kept = *std::exchange(this->buffer.layout, &kept);
+    };
+    return std::unique_ptr<Transfer>(call.memory.contiguous() ? new Transfer(comm, call)
+                                                              : new with_pattern(comm, call));
+}
+
+template <class Transfer>
+[[gnu::always_inline]] inline operation_state* launch(const comm_core& comm, operation_kind kind,
+                                                      const message_call& call) {
+    return comm.launch(
+        make<Transfer>(comm, call),
+        seen(kind, call), [&](Transfer & op) __attribute__((always_inline)) { op.start(comm); });
+}
+
+template <class Transfer>
+[[gnu::noinline]] status run(const comm_core& comm, const message_call& call) {
+    Transfer op(comm, call);
+    comm.enter(call.name, [&] { op.start(comm); });
+    // A message from another agent of this endpoint needs no polling, which would only fight it for the lock.
+    if (call.peer == comm.rank && comm.at.level() == thread_level::multiple && !cores::oversubscribed())
+        spin_briefly([&] { return op.done(); },
+                     std::is_same_v<Transfer, comm_receive> ? 8 * brief_spin_loads : 0);
+    await(comm.at, op);
+    return op.outcome();
+}
+
+// The call of an agent group's member.
+[[gnu::cold, gnu::noinline]] inline request join(comm_core& comm, const message_call& call, bool receives,
+                                                 bool blocks) {
+    group_signature signature{.operation = receives ? "recv" : "send",
+                              .cancellable = receives,
+                              .in = call.memory.data,
+                              .in_bytes = call.memory.size,
+                              .peer = call.peer,
+                              .tag = call.tag};
+    if (const pattern* layout = call.memory.layout)
+        signature.shape = digest(std::array{layout->run, layout->runs, layout->stride},
+                                 layout->rows ? digest(*layout->rows) : 0);
+    const auto make_for = [&](group_call* group) -> std::unique_ptr<operation> {
+        check(comm, call, receives);
+        std::unique_ptr<transfer> op;
+        receives ? op = make<comm_receive>(comm, call) : op = make<comm_send>(comm, call);
+        op->group = group;
+        return op;
+    };
+    const auto start = [&](operation& op) {
+        receives ? static_cast<comm_receive&>(op).start(comm) : static_cast<comm_send&>(op).start(comm);
+    };
+    return comm.join(call.who, blocks, seen(receives ? operation_kind::receive : operation_kind::send, call),
+                     signature, make_for, start);
+}
+
+// ---- The calls
+
+inline void send(comm_core& comm, const message_call& call) {
+    if (call.who.group != nullptr) return void(join(comm, call, false, true).wait());
+    check(comm, call, false);
+    comm.require_waiting_allowed(call.name);
+    comm.observe(seen(operation_kind::send, call),
+                 [&] { return try_send_entering(comm, call) ? status{} : run<comm_send>(comm, call); });
+}
+
+[[gnu::noinline]] inline status recv(comm_core& comm, const message_call& call) {
+    if (call.who.group != nullptr) return join(comm, call, true, true).wait();
+    check(comm, call, true);
+    comm.require_waiting_allowed(call.name);
+    return comm.observe(seen(operation_kind::receive, call), [&] { return run<comm_receive>(comm, call); });
+}
+
+[[gnu::noinline]] inline request isend(comm_core& comm, const message_call& call) {
+    if (call.who.group != nullptr) return join(comm, call, false, false);
+    check(comm, call, false);
+    if (!comm.observed && try_send_entering(comm, call))
+        return request(status{comm.rank, call.tag, call.memory.size});
+    return request(launch<comm_send>(comm, operation_kind::send, call));
+}
+
+inline request irecv(comm_core& comm, const message_call& call) {
+    if (call.who.group != nullptr) [[unlikely]]
+        return join(comm, call, true, false);
+    check(comm, call, true);
+    return request(launch<comm_receive>(comm, operation_kind::receive, call));
+}
+
+inline status sendrecv(comm_core& comm, message_call out, const message_call& in) {
+    check(comm, out, false);
+    check(comm, in, true);
+    comm.require_waiting_allowed(out.name);
+    byte_vector copy;
+    if (out.memory.overlaps(in.memory))
+        out.memory.data = (copy = {out.memory.data, out.memory.data + out.memory.size}).data();
+    request sending = isend(comm, out);
+    status result{in.peer, in.tag, in.memory.size};
+    try {
+        if (!in.memory.contiguous() || !comm.has(in.peer) ||
+            !try_receive(comm, in.memory.data, in.memory.size, in.peer, in.tag))
+            result = recv(comm, in);
+    } catch (const error&) {
+        std::error_code ignored;
+        sending.wait(ignored);  // a truncation is no reason to abort the job
+        throw;
+    }
+    sending.wait();
+    return result;
+}
+
+inline std::optional<status> probe(comm_core& comm, const message_call& call, bool blocks) {
+    check(comm, call, true);
+    std::optional<status> found;
+    const auto look = [&] {
+        found = call.peer == no_rank ? status{} : comm.at.in.probe({comm.context, call.peer, call.tag});
+        return found.has_value();
+    };
+    if (blocks) {
+        comm.require_waiting_allowed(call.name);
+        comm.await_held(call.name, look);
+    } else if (!comm.enter<engine::query_scope>(call.name, look)) {
+        progress_once(thread_state::get());
+        comm.enter<engine::query_scope>(call.name, look);
+    }
+    return found;
+}
+
+}  // namespace weft::detail::message_calls

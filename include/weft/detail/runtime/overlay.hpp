@@ -1,0 +1,196 @@
+// What holds the processes of a job together: it notices a death, spreads a failure, and agrees on the end.
+//
+// Each process keeps connections to those 1, 2, 4, ... places before and after it, on a link of their own.
+// Any waiting thread drives it.
+#pragma once
+
+#include <weft/detail/base/termination.hpp>
+#include <weft/detail/transport/link.hpp>
+#include <weft/detail/transport/packet.hpp>
+
+#include <set>
+
+namespace weft::detail {
+
+class overlay final : public engine, link::sink {
+public:
+    // `name` describes a process to the user.
+    [[gnu::cold]] overlay(job_state& job, engine_list& listed, std::unique_ptr<link> network, int rank,
+                          int size, std::function<std::string(int)> name)
+        : engine(job, listed, no_rank, thread_level::multiple),
+          link_(std::move(network)),
+          rank_(rank),
+          size_(size),
+          name_(std::move(name)) {
+        for (long distance = 1; distance < size; distance *= 2) {
+            neighbours_.insert(static_cast<int>((rank + distance) % size));
+            neighbours_.insert(static_cast<int>((rank - distance + size) % size));
+            if (rank % (2 * distance) == 0 && rank + distance < size)
+                children_.push_back(static_cast<int>(rank + distance));
+        }
+        awaited_ = neighbours_;
+    }
+
+    // From any thread: a link to this process has failed. That becomes the failure unless a better one comes
+    // soon, since a process that aborts or closes drops its links too, and its word may come by a detour.
+    [[gnu::cold]] void suspect(int process, const std::string& why, clock::duration grace = long_grace) {
+        const std::scoped_lock lock(mutex_);
+        if (suspicion_ && suspicion_->deadline <= clock::now() + grace) return;
+        suspicion_ = {clock::now() + grace, text(name_(process), " died or cannot be reached: ", why)};
+        notify();
+    }
+
+    // The rest is for the holder.
+
+    [[gnu::cold]] void greet() {
+        for (const int neighbour : neighbours_) send(neighbour, packet_kind::hello, {});
+    }
+
+    bool connected() const noexcept { return greetings_ == neighbours_.size() && flushed(); }
+    bool flushed() const noexcept { return !link_ || link_->pending() == 0; }
+
+    // Closing sends waves up a binomial tree, until they show that nothing is in flight.
+    // A process reports only while it is closing and idle.
+    bool wants_report() const noexcept { return !reported_ && reports_ == children_.size(); }
+
+    [[gnu::cold]] void report(traffic_count own) {
+        own = own + std::exchange(subtree_, {});
+        reports_ = 0;
+        reported_ = closing_ = true;
+        if (rank_ != 0) return send(rank_ & (rank_ - 1), packet_kind::wave, raw(own));
+        termination_.terminated(own) ? say_goodbye() : next_wave();
+    }
+
+    bool finished() const noexcept { return leaving_ && awaited_.empty() && flushed(); }
+
+    [[gnu::cold]] void disconnect() noexcept {
+        if (const cause* const failure = job().failure()) link_->shut(failure->code);
+        link_.reset();
+    }
+
+    bool poll(effort /*how*/) noexcept override {
+        if (!link_) return false;
+        bool advanced = false;
+        job().guard([&] { advanced = link_->poll(*this); });
+        if (const auto due = suspicion(); due && clock::now() >= due->deadline)
+            job().fail({errc::peer_failed, due->text});
+        if (const cause* failure = job().reason() != nullptr ? job().failure() : nullptr;
+            failure != nullptr && !leaving_ && !std::exchange(spread_, true)) {
+            job().guard([&] { spread(*failure); });
+            advanced = true;
+        }
+        return advanced;
+    }
+
+private:
+    struct pending_loss {
+        clock::time_point deadline;
+        std::string text;
+    };
+
+    static constexpr clock::duration long_grace = job_state::unwinding_time + 300ms;
+    // A neighbour's last word comes over the very connection that failed.
+    static constexpr clock::duration short_grace = 100ms;
+    static constexpr std::size_t longest_failure = 8 << 10;
+
+    std::optional<pending_loss> suspicion() {
+        const std::scoped_lock lock(mutex_);
+        return leaving_ || job().failure() != nullptr ? std::nullopt : suspicion_;
+    }
+
+    bool arm(wait_set& wakeups) noexcept override {
+        if (!link_) return false;
+        job().guard([&] { link_->arm(wakeups); });
+        const bool advanced = poll(effort::thorough);
+        if (const auto due = suspicion()) wakeups.limit(due->deadline - clock::now());
+        if (advanced) wakeups.limit({});
+        return advanced;
+    }
+
+    [[gnu::cold, gnu::noinline]] void send(int to, packet_kind kind, byte_view payload, int tag = 0) {
+        const packet_header header{.kind = kind, .tag = tag};
+        std::byte* const packet = link_->draft(sizeof header + payload.size());
+        std::memcpy(packet, &header, sizeof header);
+        copy_bytes(packet + sizeof header, payload.data(), payload.size());
+        link_->send(to, sizeof header + payload.size(), nullptr);
+    }
+
+    // The first to know tells everyone, since its neighbours may be computing. They repeat it all the same,
+    // since it may be gone before a new connection is up.
+    [[gnu::cold]] void spread(const cause& failure) {
+        const byte_view words = as_bytes(std::string_view(failure.text).substr(0, longest_failure));
+        for (int process = 0; process < size_; ++process) {
+            if (process == rank_ || gone_.contains(process) || (told_ && !neighbours_.contains(process)))
+                continue;
+            send(process, packet_kind::failure, words, static_cast<int>(failure.code));
+        }
+    }
+
+    void next_wave() {
+        reported_ = false;
+        for (const int child : children_) send(child, packet_kind::wave, {});
+    }
+
+    [[gnu::cold]] void say_goodbye() {
+        if (std::exchange(leaving_, true)) return;
+        for (const int neighbour : neighbours_)
+            if (!gone_.contains(neighbour)) send(neighbour, packet_kind::goodbye, {});
+    }
+
+    [[gnu::cold]] void arrived(int from, byte_view bytes) override {
+        wire_reader packet(bytes);
+        const auto header = packet.value<packet_header>();
+        switch (header.kind) {
+            case packet_kind::hello: ++greetings_; break;
+            case packet_kind::failure:
+                expect(header.tag >= 1 && header.tag <= static_cast<int>(errc::transport_failed),
+                       "it has no known code");
+                told_ = told_ || job().failure() == nullptr;
+                gone_.insert(from);
+                job().fail({static_cast<errc>(header.tag), std::string(as_text(packet.rest()))});
+                break;
+            case packet_kind::wave:
+                if (from < rank_) return next_wave();
+                subtree_ = subtree_ + packet.value<traffic_count>();
+                ++reports_;
+                break;
+            case packet_kind::goodbye:
+                awaited_.erase(from);
+                say_goodbye();
+                break;
+            default: expect(false, "it is of no known kind");
+        }
+    }
+
+    void arrived(const link::bulk& /*held*/) override { expect(false, "bulk data came over the overlay"); }
+
+    [[gnu::cold]] void lost(int process, const std::string& why) override {
+        gone_.insert(process);
+        awaited_.erase(process);
+        suspect(process, why, closing_ ? long_grace : short_grace);
+    }
+
+    std::unique_ptr<link> link_;
+    const int rank_;
+    const int size_;
+    std::function<std::string(int)> name_;
+    std::set<int> neighbours_;
+    std::size_t greetings_ = 0;
+
+    std::mutex mutex_;
+    std::optional<pending_loss> suspicion_;
+    std::set<int> gone_;  // need no more word from us
+    bool told_ = false;   // the failure came from another process
+    bool spread_ = false;
+
+    std::vector<int> children_;
+    std::size_t reports_ = 0;
+    traffic_count subtree_;
+    termination_detector termination_;
+    bool reported_ = false;
+    bool closing_ = false;
+    bool leaving_ = false;
+    std::set<int> awaited_;  // have yet to say goodbye
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,135 @@
+// The entry points of endpoint sets, endpoints and agents, and the table that a set gives its comms.
+#pragma once
+
+#include <weft/detail/runtime/message_calls.hpp>
+#include <weft/detail/runtime/new_comms.hpp>
+#include <weft/detail/runtime/threads.hpp>
+
+namespace weft::detail {
+
+inline constexpr comm_calls comm_table{
+    .try_send = message_calls::try_send,
+    .try_receive = message_calls::try_receive,
+    .send = message_calls::send,
+    .recv = message_calls::recv,
+    .isend = message_calls::isend,
+    .irecv = message_calls::irecv,
+    .sendrecv = message_calls::sendrecv,
+    .probe = message_calls::probe,
+    .check_message = message_calls::check,
+    .run = collective_calls::run,
+    .start = collective_calls::start,
+    .dup = duplicate,
+    .split = split,
+    .world_rank = [](comm_core& comm,
+                     int rank) { return comm.require_rank("world_rank", rank), comm.world_rank(rank); },
+    .process_of = [](comm_core& comm, int rank) { return comm.owner->map.process_of(comm.world_rank(rank)); },
+    .host =
+        [](comm_core& comm) {
+            return comm.owner->map.hosts[static_cast<std::size_t>(comm.owner->map.process)];
+        },
+    .enter = [](comm_core& comm, const char* name, function_ref<void()> step) { comm.enter(name, step); },
+    .abort =
+        [](comm_core& comm, std::string_view why) {
+            comm.owner->abort(text("world rank ", comm.at.world_rank(), " aborted: ", why));
+        },
+    .release = comm_core::release,
+};
+
+// ---- Sets
+
+[[gnu::cold]] WEFT_ENTRY_POINT set_handle::set_handle(const profile_data& profile, const bootstrap& others,
+                                                      int count, const options& settings)
+    : process_(std::make_shared<process>(profile.switches, comm_table, algorithms_with(profile.plans))) {
+    try {
+        process_->start(profile, others, count, settings);
+    } catch (...) {
+        process_->close_by_exception();
+        throw;
+    }
+}
+
+WEFT_ENTRY_POINT const job_map& set_handle::map() const noexcept { return process_->map; }
+
+WEFT_ENTRY_POINT endpoint_state& set_handle::endpoint(int index) const noexcept {
+    return *process_->endpoints[static_cast<std::size_t>(index)];
+}
+
+[[gnu::cold]] WEFT_ENTRY_POINT void set_handle::close() {
+    if (thread_state::get().in_handler) raise(errc::invalid_argument, "close: a handler must not wait");
+    if (const auto failure = process_->close()) raise(failure->code, "close: ", failure->text);
+}
+
+[[gnu::cold]] WEFT_ENTRY_POINT void set_handle::leave() noexcept {
+    std::uncaught_exceptions() > exceptions_ ? process_->close_by_exception() : void(process_->close());
+}
+
+WEFT_ENTRY_POINT void set_handle::run(function_ref<void(int, function_ref<void()>)> body) const {
+    run_threads(*process_, body);
+}
+
+WEFT_ENTRY_POINT void set_handle::lend(const std::stop_token& stop) const {
+    lend_thread(*std::shared_ptr(process_), stop);
+}
+
+// ---- Endpoints
+
+WEFT_ENTRY_POINT comm_handle predefined_comm(endpoint_state& at, predefined which) {
+    return make_predefined(at, which);
+}
+WEFT_ENTRY_POINT void set_observer(endpoint_state& at, const observer_ref& observer) noexcept {
+    at.observer = observer;
+}
+WEFT_ENTRY_POINT thread_level thread_level_of(const endpoint_state& at) noexcept { return at.core.level(); }
+WEFT_ENTRY_POINT void set_thread_level_of(endpoint_state& at, thread_level level) {
+    at.core.set_level(level);
+}
+
+WEFT_ENTRY_POINT progress_level progress_level_of(const endpoint_state& at) noexcept {
+    if (!at.core.unattended()) return progress_level::on_call;
+    return at.owner.shared.lent.count > 0 ? progress_level::asynchronous : progress_level::process;
+}
+
+// ---- Agents
+
+class agent_core {
+public:
+    explicit agent_core(const binding& wish) : affinity(wish) {}
+
+    const affinity_scope affinity;
+    const std::shared_ptr<thread_state> thread = thread_state::get().share();
+    const std::shared_ptr<attachment> tie = std::make_shared<attachment>();
+};
+
+[[gnu::cold]] WEFT_ENTRY_POINT agent_core* attach(endpoint_state& at, const binding& wish, void* agent,
+                                                  const void* type) {
+    auto made = std::make_unique<agent_core>(wish);
+    made->tie->endpoint = {at.owner.shared_from_this(), &at.core};
+    made->tie->thread = made->thread.get();
+    made->tie->agent = agent;
+    made->tie->agent_type = type;
+    at.core.attach(*made->tie);
+    made->thread->add(made->tie);
+    return made.release();
+}
+
+[[gnu::cold]] WEFT_ENTRY_POINT void detach(agent_core* agent) noexcept {
+    const std::unique_ptr<agent_core> own(agent);
+    const bool own_thread = own->thread.get() == thread_state::current();
+    if (own_thread && !own->tie->ended) own->thread->announce_detach(*own->tie);
+    own->tie->endpoint->detach(*own->tie);
+    if (own_thread) own->thread->prune();
+}
+
+WEFT_ENTRY_POINT const binding& granted_to(const agent_core& agent) noexcept {
+    return agent.affinity.granted();
+}
+
+WEFT_ENTRY_POINT void* newest_agent(const void* type) noexcept {
+    const thread_state* const me = thread_state::current();
+    const attachment* const found =
+        me != nullptr ? me->find([&](const attachment& each) { return each.agent_type == type; }) : nullptr;
+    return found != nullptr ? found->agent : nullptr;
+}
+
+}  // namespace weft::detail

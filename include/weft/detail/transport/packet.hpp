@@ -1,0 +1,44 @@
+// The unit that transports carry: a header and a payload, in order between two endpoints.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace weft::detail {
+
+// Processes compare this at start. It changes with any layout or meaning of bytes that they exchange.
+inline constexpr std::uint32_t wire_version = 2;
+
+enum class packet_kind : std::uint8_t {
+    // Between endpoints.
+    eager,     // a whole message
+    bundle,    // several whole messages
+    announce,  // the envelope of a message that waits at its sender: the request to send
+    clear,     // the receiver has matched an announced message: the clear to send
+    fragment,  // a piece of a cleared message
+    copied,    // the receiver, in the same process, has copied an announced message
+    credit,    // room for more eager messages
+    service,   // a one-sided request or reply, or an active message
+    // Between routes.
+    offer_ring,
+    accept_ring,
+    wake_up,  // wakes the other side of a ring in shared memory
+    // Between processes.
+    hello,
+    failure,
+    wave,
+    goodbye,
+};
+
+struct packet_header {
+    std::uint32_t stamp = 0;  // the transport's own: a position in a ring, or a sequence number
+    std::uint16_t size = 0;   // of the payload
+    packet_kind kind = packet_kind::eager;
+    std::uint8_t check = 0;  // a digest of the collective call that a message is part of
+    std::int32_t source = 0;
+    std::int32_t tag = 0;
+    std::uint64_t context = 0;
+};
+static_assert(sizeof(packet_header) == 24);
+
+}  // namespace weft::detail

@@ -1,0 +1,146 @@
+// A lock-free queue of packets from one endpoint to another, in private or in shared memory.
+//
+// A packet takes whole cache lines, and its first word, the stamp, says that it is there. So a small
+// message and the news of its arrival cross between cores as one line. tests/models/ring.pml checks it.
+#pragma once
+
+#include <weft/detail/base/wire.hpp>
+#include <weft/detail/transport/packet.hpp>
+
+#include <atomic>
+
+namespace weft::detail {
+
+// The start of a ring's memory. Its lines follow.
+struct ring {
+    // Read with every packet, and written seldom.
+    alignas(apart) std::atomic<bool> watched{false};  // the reader will look without being told
+    std::atomic<bool> writer_waits{false};            // the writer sleeps until there is room
+    std::atomic<bool> rung{false};                    // its doorbell is in the reader's mailbox
+    std::uint32_t follows = 0;  // packets that went another way before this ring's first
+    std::uint64_t proof = 0;    // lets another process see that it mapped this very ring
+
+    alignas(apart) std::atomic<std::uint32_t> head{0};  // lines that the reader is done with
+};
+
+struct ring_shape {
+    std::uint32_t lines;  // a power of two
+    std::uint32_t max_payload;
+
+    static constexpr std::uint32_t lines_for(std::size_t payload) noexcept {
+        return static_cast<std::uint32_t>(divide_up(sizeof(packet_header) + payload, cache_line));
+    }
+
+    // A packet that starts near the end runs on into spare lines, and so is always contiguous.
+    constexpr std::size_t bytes() const noexcept {
+        return sizeof(ring) + (lines + lines_for(max_payload)) * cache_line;
+    }
+};
+
+class ring_end {
+public:
+    ring_end() = default;
+    ring_end(ring& shared, ring_shape shape) noexcept
+        : ring_(&shared), mask_(shape.lines - 1), max_payload_(shape.max_payload) {}
+
+    ring* get() const noexcept { return ring_; }
+    std::size_t max_payload() const noexcept { return max_payload_; }
+
+    // The lines passed so far, modulo 2^32.
+    std::uint32_t position() const noexcept { return position_; }
+
+protected:
+    std::byte* line(std::uint32_t position) const noexcept {
+        return reinterpret_cast<std::byte*>(ring_ + 1) + std::size_t{position & mask_} * cache_line;
+    }
+
+    std::atomic_ref<std::uint32_t> stamp(std::uint32_t position) const noexcept {
+        return std::atomic_ref(*reinterpret_cast<std::uint32_t*>(line(position)));
+    }
+
+    ring* ring_ = nullptr;
+    std::uint32_t mask_ = 0;
+    std::uint32_t max_payload_ = 0;
+    std::uint32_t position_ = 0;
+};
+
+class ring_writer : public ring_end {
+public:
+    using ring_end::ring_end;
+
+    // Where to write a payload of this size, or null while there is no room.
+    [[gnu::always_inline]] std::byte* reserve(std::size_t payload) noexcept {
+        const std::uint32_t lines = ring_shape::lines_for(payload);
+        if (lines > room_) [[unlikely]] {
+            // Pairs with ring_reader::release(). One line stays free, for publish() to wipe.
+            room_ = mask_ - (position_ - ring_->head.load(std::memory_order_acquire));
+            if (lines > room_) return nullptr;
+        }
+        return line(position_) + sizeof(packet_header);
+    }
+
+    [[gnu::always_inline]] void publish(const packet_header& header) noexcept {
+        const std::uint32_t at = position_;
+        const std::uint32_t lines = ring_shape::lines_for(header.size);
+        position_ += lines;
+        room_ -= lines;
+        auto& written = *reinterpret_cast<packet_header*>(line(at));
+        if (lines > 1 || stale_lines_ > 0) [[unlikely]]
+            wipe_next(lines);
+        written.size = header.size;
+        written.kind = header.kind;
+        written.check = header.check;
+        written.source = header.source;
+        written.tag = header.tag;
+        written.context = header.context;
+        stamp(at).store(at + 1, std::memory_order_release);  // pairs with ring_reader::peek()
+        if (room_ > lookahead) prefetch_to_write(line(position_ + lookahead));
+    }
+
+private:
+    // In a stream, taking lines back from the reader one at a time would be most of a message's cost.
+    static constexpr std::uint32_t lookahead = 6;
+
+    // For one lap after a long packet, a line may start with old payload that looks like a stamp.
+    // Relaxed: the stamp that follows publishes it.
+    void wipe_next(std::uint32_t lines) noexcept {
+        if (stale_lines_ > 0) stamp(position_).store(position_, std::memory_order_relaxed);
+        stale_lines_ = lines > 1 ? mask_ + 1 : stale_lines_ - 1;
+    }
+
+    std::uint32_t room_ = 0;
+    std::uint32_t stale_lines_ = 0;
+};
+
+class ring_reader : public ring_end {
+public:
+    using ring_end::ring_end;
+
+    // The oldest packet, which its payload follows, or null.
+    [[gnu::always_inline]] const packet_header* peek() const noexcept {
+        if (stamp(position_).load(std::memory_order_acquire) != position_ + 1) return nullptr;
+        return reinterpret_cast<const packet_header*>(line(position_));
+    }
+
+    byte_view payload(const packet_header& header) const {
+        const std::size_t size = header.size;
+        expect(size <= max_payload_, "it is longer than its ring allows");
+        return {reinterpret_cast<const std::byte*>(&header + 1), size};
+    }
+
+    // In a stream, fetching one line at a time would be most of a message's cost.
+    void fetch_ahead() const noexcept { __builtin_prefetch(line(position_ + 3)); }
+
+    void skip(std::size_t payload) noexcept { position_ += ring_shape::lines_for(payload); }
+
+    // True if it has read anything since the last mark.
+    bool mark() noexcept { return std::exchange(marked_, position_) != position_; }
+
+    // Gives the skipped lines back. Pairs with ring_writer::reserve().
+    void release() noexcept { ring_->head.store(position_, std::memory_order_release); }
+
+private:
+    std::uint32_t marked_ = 0;
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,437 @@
+// A link on one UCP worker. Packets are eager active messages, and bulk data uses UCX's rendezvous.
+#pragma once
+
+#include <weft/detail/api/entry_point.hpp>
+#include <weft/detail/api/set_calls.hpp>
+#include <weft/detail/transport/ucx/context.hpp>
+
+#include <ucp/api/ucp.h>
+
+#include <unordered_map>
+
+namespace weft::detail::ucx {
+
+class worker final : public link {
+public:
+    [[gnu::cold]] explicit worker(std::shared_ptr<const context> owner) : context_(std::move(owner)) {
+        require_spare_descriptors();
+        ucp_worker_params_t parameters{};
+        parameters.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE;
+        parameters.thread_mode = UCS_THREAD_MODE_SERIALIZED;  // no lock, and any thread may be the one
+        ucp_worker_h made = nullptr;
+        check(ucp_worker_create(context_->get(), &parameters, &made), "ucp_worker_create");
+        worker_.reset(made);
+        check(ucp_worker_get_efd(made, &descriptor_), "ucp_worker_get_efd");
+        set_handler(packet_id, on_packet);
+        set_handler(bulk_id, on_bulk);
+    }
+    worker(worker&&) = delete;
+
+    [[gnu::cold]] ~worker() override {
+        shut(errc::cancelled);
+        keys_.for_each([](key& each) { each.forget(); });
+        if (abandoned_) {
+            context_->abandon();
+            std::ignore = worker_.release();
+        } else {
+            disconnect();
+            worker_.reset();
+        }
+        while (!calls_.empty()) delete &calls_.pop_front();
+    }
+
+    [[gnu::cold]] byte_vector address() const override {
+        ucp_worker_attr_t own{};
+        own.field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS;
+        check(ucp_worker_query(worker_.get(), &own), "ucp_worker_query");
+        const auto release = [this](ucp_address_t* held) { ucp_worker_release_address(worker_.get(), held); };
+        const std::unique_ptr<ucp_address_t, decltype(release)> held(own.address, release);
+        const auto* const start = reinterpret_cast<const std::byte*>(own.address);
+        return {start, start + own.address_length};
+    }
+
+    void introduce(std::shared_ptr<const address_book> book, int self) noexcept override {
+        book_ = std::move(book);
+        self_ = self;
+    }
+
+    std::byte* draft(std::size_t size) override {
+        if (!draft_ || draft_->capacity < size) draft_ = std::make_unique<pending_call>(*this, size);
+        return draft_->bytes;
+    }
+
+    bool send(int to, std::size_t size, completion* done) override {
+        return start(
+            draft_, &connect(to), done,
+            [&](ucp_ep_h endpoint, ucp_request_param_t& how, pending_call& own) {
+                how.flags = UCP_AM_SEND_FLAG_EAGER;
+                return ucp_am_send_nbx(endpoint, packet_id, &self_, sizeof self_, own.bytes, size, &how);
+            });
+    }
+
+    bool send_bulk(int to, const fragment_label& label, byte_view data, completion* done) override {
+        return start(
+            &connect(to), done,
+            [&](ucp_ep_h endpoint, ucp_request_param_t& how, pending_call& own) {
+                own.label = label;  // UCX reads the header until the send is over
+                how.flags = UCP_AM_SEND_FLAG_RNDV;
+                return ucp_am_send_nbx(endpoint, bulk_id, &own.label, sizeof label, data.data(), data.size(),
+                                       &how);
+            });
+    }
+
+    bool fetch(const bulk& held, std::byte* into, completion* done) override {
+        return start(
+            nullptr, done,
+            [&](ucp_ep_h /*none*/, ucp_request_param_t& how, pending_call& /*own*/) {
+                bulks_.pop_back();
+                how.cb.recv_am = [](void* request, ucs_status_t status, std::size_t /*length*/, void* own) {
+                    on_end(request, status, own);
+                };
+                return ucp_am_recv_data_nbx(worker_.get(), held.handle, into, held.size, &how);
+            });
+    }
+
+    bool put(remote_memory& memory, std::size_t offset, byte_view data, completion* done) override {
+        const key& target = static_cast<key&>(memory);
+        if (!target.handle) return false;
+        return start(target.owner, done,
+                     [&](ucp_ep_h endpoint, ucp_request_param_t& how, pending_call& /*own*/) {
+                         return ucp_put_nbx(endpoint, data.data(), data.size(), target.base + offset,
+                                            target.handle.get(), &how);
+                     });
+    }
+
+    bool get(remote_memory& memory, std::size_t offset, std::span<std::byte> data,
+             completion* done) override {
+        const key& target = static_cast<key&>(memory);
+        if (!target.handle) return false;
+        return start(target.owner, done,
+                     [&](ucp_ep_h endpoint, ucp_request_param_t& how, pending_call& /*own*/) {
+                         return ucp_get_nbx(endpoint, data.data(), data.size(), target.base + offset,
+                                            target.handle.get(), &how);
+                     });
+    }
+
+    bool flush(int to, completion* done) override {
+        return start(
+            &connect(to), done,
+            [](ucp_ep_h endpoint, ucp_request_param_t& how, pending_call& /*own*/) {
+                return ucp_ep_flush_nbx(endpoint, &how);
+            });
+    }
+
+    std::size_t pending() const noexcept override { return pending_; }
+
+    std::size_t pending(int to) const noexcept override {
+        if (pending_ == 0) return 0;
+        const auto found = connections_.find(to);
+        return found != connections_.end() ? found->second.pending : 0;
+    }
+
+    // UCX's callbacks only queue what arrives, since its progress must not be re-entered.
+    bool poll(sink& into) override {
+        if (shut_) return false;
+        const bool advanced = ucp_worker_progress(worker_.get()) != 0 || std::exchange(news_, false);
+        if (trouble_) std::rethrow_exception(std::exchange(trouble_, nullptr));
+        for (wire_reader queued(inbox_.view()); !queued.empty();) {
+            const int from = queued.value<int>();
+            expect(from >= 0 && from < std::ssize(*book_) && from != self_, "its sender does not exist");
+            into.arrived(from, queued.sized());
+        }
+        inbox_.clear();
+        while (!bulks_.empty()) into.arrived(bulk(bulks_.back()));
+        if (!losses_.empty())
+            for (const auto& [peer, status] : std::exchange(losses_, {}))
+                into.lost(peer, ucs_status_string(status));
+        return advanced;
+    }
+
+    void arm(wait_set& wakeups) override {
+        if (shut_) return;
+        wakeups.watch(descriptor_);
+        wakeups.limit(longest_sleep);
+        const int rounds = context_->probes == keepalive::on ? keepalive_rounds : 1;
+        for (int i = 0; i < rounds; ++i) news_ |= ucp_worker_progress(worker_.get()) != 0;
+        // It refuses once for each stale event, and for as long as sends wait on a full queue.
+        for (int tries = 0; tries < 3; ++tries) {
+            if (ucp_worker_arm(worker_.get()) == UCS_OK) return;
+            news_ |= ucp_worker_progress(worker_.get()) != 0;
+        }
+        wakeups.limit(short_sleep);
+    }
+
+    // UCX wants keys destroyed before their connections, but other threads may still use the memory that they
+    // map. So connections close this early only if nothing else will make UCX give a buffer back.
+    //
+    // UCX fails assertions of its own when it takes down connections to a dead peer. So after a death the
+    // worker is abandoned: it is drained, but only the process's exit frees it.
+    [[gnu::cold]] void shut(errc why) noexcept override {
+        if (std::exchange(shut_, true)) return;
+        abandoned_ = why == errc::peer_failed;
+        for (const bulk& held : std::exchange(bulks_, {})) ucp_am_data_release(worker_.get(), held.handle);
+        calls_.for_each([&](const pending_call& each) { frozen_ |= each.borrows; });
+        if (frozen_ && (!abandoned_ || context_->offloads())) disconnect();
+    }
+
+    bool drain() noexcept override { return !frozen_ && ucp_worker_progress(worker_.get()) != 0; }
+
+    bool same_host(int peer) const noexcept override { return listed(peer).same_host; }
+
+    std::unique_ptr<exposed_memory> expose(std::size_t bytes) override {
+        return allocation::make(context_, bytes);
+    }
+
+    // The key to a lost peer's memory is empty. Accesses with it stay pending, for the job's failure to end.
+    [[gnu::cold]] std::shared_ptr<remote_memory> reach(int owner, byte_view packed) override {
+        if (++keys_since_sweep_ > keys_at_sweep_) sweep_keys();
+        wire_reader reader(packed);
+        auto made = std::make_shared<key>();
+        made->owner = &connect(owner);
+        if (made->owner->handle == nullptr) return made;
+        made->base = reader.value<std::uint64_t>();
+        const auto segment = reader.value<segment_name>();
+        const segment_pin pin(same_host(owner) ? segment : segment_name{});
+        ucp_rkey_h handle = nullptr;
+        const ucs_status_t status =
+            pin.gone() ? UCS_ERR_SHMEM_SEGMENT
+                       : ucp_ep_rkey_unpack(made->owner->handle, reader.rest().data(), &handle);
+        if (status != UCS_OK) {
+            report(made->owner, status);
+            return made;
+        }
+        made->handle.reset(handle);
+        void* mapped = nullptr;
+        if (same_host(owner) && ucp_rkey_ptr(handle, made->base, &mapped) == UCS_OK)
+            made->mapped = static_cast<std::byte*>(mapped);
+        keys_.push_back(*made);
+        return made->keep = made;
+    }
+
+private:
+    enum : unsigned { packet_id, bulk_id };
+
+    // UCX's keepalive looks at the clock once in 32 rounds, and must do so about once a second.
+    static constexpr int keepalive_rounds = 32;
+    static constexpr clock::duration longest_sleep = 250ms;
+    static constexpr clock::duration closing_time = 500ms;
+
+    struct connection {
+        worker* owner = nullptr;
+        int peer = -1;
+        ucp_ep_h handle = nullptr;
+        std::size_t pending = 0;
+    };
+
+    // An operation that UCX is busy with, and the bytes that it needs meanwhile.
+    struct pending_call : list_hook<pending_call>, recycled {
+        pending_call(worker& of, std::size_t size)
+            : owner(of),
+              capacity(std::max<std::size_t>(size, 256)),
+              bytes(memory.allocate(capacity).data()) {}
+
+        small_buffer<0> memory;
+        worker& owner;
+        std::size_t capacity;
+        std::byte* bytes;
+        connection* to = nullptr;
+        completion* done = nullptr;
+        bool borrows = false;  // it works on memory of its caller
+        fragment_label label;
+    };
+
+    // Its user may let go on any thread, but only the worker's may destroy the handle.
+    struct key final : remote_memory, list_hook<key> {
+        void forget() noexcept {
+            list<key>::remove(*this);
+            handle.reset();
+            const auto last = std::move(keep);
+        }
+
+        connection* owner = nullptr;
+        std::uint64_t base = 0;
+        owned<ucp_rkey_h, ucp_rkey_destroy> handle;
+        std::shared_ptr<key> keep;
+    };
+
+    void sweep_keys() noexcept {
+        keys_since_sweep_ = keys_at_sweep_ = 0;
+        keys_.for_each([&](key& each) {
+            if (each.keep.use_count() == 1 && each.owner->pending == 0) return each.forget();
+            ++keys_at_sweep_;
+        });
+    }
+
+    const link_address& listed(int peer) const noexcept { return (*book_)[static_cast<std::size_t>(peer)]; }
+
+    [[gnu::cold]] void set_handler(unsigned id, ucp_am_recv_callback_t callback) {
+        ucp_am_handler_param_t parameters{};
+        parameters.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
+                                UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG;
+        parameters.id = id;
+        parameters.flags = UCP_AM_FLAG_WHOLE_MSG;
+        parameters.cb = callback;
+        parameters.arg = this;
+        check(ucp_worker_set_am_recv_handler(worker_.get(), &parameters), "ucp_worker_set_am_recv_handler");
+    }
+
+    [[gnu::noinline]] connection& connect(int peer) {
+        connection& to = connections_[peer];
+        if (to.handle != nullptr) return to;
+        require_spare_descriptors();
+        to = {.owner = this, .peer = peer};
+        ucp_ep_params_t parameters{};
+        parameters.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
+                                UCP_EP_PARAM_FIELD_ERR_HANDLER;
+        parameters.address = reinterpret_cast<const ucp_address_t*>(listed(peer).address.data());
+        parameters.err_mode = UCP_ERR_HANDLING_MODE_PEER;  // else a send to a dead peer hangs
+        parameters.err_handler.arg = &to;
+        parameters.err_handler.cb = [](void* argument, ucp_ep_h /*endpoint*/, ucs_status_t status) {
+            const auto* broken = static_cast<connection*>(argument);
+            broken->owner->report(broken, status);
+        };
+        ucp_ep_h made = nullptr;
+        if (const ucs_status_t status = ucp_ep_create(worker_.get(), &parameters, &made); status != UCS_OK)
+            report(&to, status);
+        else
+            to.handle = made;
+        return to;
+    }
+
+    [[gnu::cold]] void disconnect() noexcept {
+        if (std::exchange(disconnected_, true)) return;
+        std::vector<void*> closing;
+        for (auto& [peer, each] : connections_) {
+            ucp_request_param_t how{};
+            how.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS;
+            how.flags = UCP_EP_CLOSE_FLAG_FORCE;
+            void* const request = each.handle != nullptr ? ucp_ep_close_nbx(each.handle, &how) : nullptr;
+            if (UCS_PTR_IS_PTR(request)) closing.push_back(request);
+        }
+        const auto open = [](void* request) { return ucp_request_check_status(request) == UCS_INPROGRESS; };
+        const auto busy = [&] { return pending_ > 0 || std::ranges::any_of(closing, open); };
+        for (const auto deadline = clock::now() + closing_time; busy() && clock::now() < deadline;)
+            if (ucp_worker_progress(worker_.get()) == 0) std::this_thread::yield();
+        std::ranges::for_each(closing, ucp_request_free);
+    }
+
+    void report(const connection* with, ucs_status_t status) noexcept {
+        queue([&] { losses_.emplace_back(with != nullptr ? with->peer : -1, status); });
+        news_ = true;
+    }
+
+    // No exception may cross UCX's frames, so poll() throws it.
+    void queue(auto step) noexcept {
+        try {
+            if (!shut_) step();
+        } catch (...) {
+            trouble_ = std::current_exception();
+        }
+    }
+
+    bool start(connection* to, completion* done, auto call) {
+        if (!blank_) blank_ = std::make_unique<pending_call>(*this, 0);
+        blank_->borrows = true;
+        return start(blank_, to, done, call);
+    }
+
+    bool start(std::unique_ptr<pending_call>& own, connection* to, completion* done, auto call) {
+        if (shut_ || (to != nullptr && to->handle == nullptr)) return false;
+        ucp_request_param_t how{};
+        how.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA | UCP_OP_ATTR_FIELD_FLAGS;
+        how.cb.send = on_end;
+        how.user_data = own.get();
+        own->to = to;
+        own->done = done;
+        void* const request = call(to != nullptr ? to->handle : nullptr, how, *own);
+        if (request == nullptr) return true;
+        if (UCS_PTR_IS_ERR(request)) {
+            report(to, UCS_PTR_STATUS(request));
+            return false;
+        }
+        ++pending_;
+        if (to != nullptr) ++to->pending;
+        calls_.push_back(*own.release());
+        return false;
+    }
+
+    static void on_end(void* request, ucs_status_t status, void* argument) noexcept {
+        const std::unique_ptr<pending_call> own(static_cast<pending_call*>(argument));
+        worker& self = own->owner;
+        ucp_request_free(request);
+        list<pending_call>::remove(*own);
+        --self.pending_;
+        if (own->to != nullptr) --own->to->pending;
+        self.news_ = true;
+        if (status != UCS_OK) return self.report(own->to, status);
+        if (own->done != nullptr && !self.shut_) own->done->complete();
+    }
+
+    static ucs_status_t on_packet(void* argument, const void* header, std::size_t header_size, void* data,
+                                  std::size_t size, const ucp_am_recv_param_t* how) noexcept {
+        auto& self = *static_cast<worker*>(argument);
+        self.queue([&] {
+            expect((how->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) == 0, "it is not eager");
+            const int from = wire_reader({static_cast<const std::byte*>(header), header_size}).value<int>();
+            self.inbox_.value(from).sized({static_cast<const std::byte*>(data), size});
+            self.news_ = true;
+        });
+        return UCS_OK;
+    }
+
+    static ucs_status_t on_bulk(void* argument, const void* header, std::size_t header_size, void* data,
+                                std::size_t size, const ucp_am_recv_param_t* how) noexcept {
+        auto& self = *static_cast<worker*>(argument);
+        ucs_status_t outcome = UCS_OK;
+        self.queue([&] {
+            expect((how->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0, "bulk data came unannounced");
+            wire_reader reader({static_cast<const std::byte*>(header), header_size});
+            self.bulks_.push_back({reader.value<fragment_label>(), size, data});
+            self.news_ = true;
+            outcome = UCS_INPROGRESS;
+        });
+        return outcome;
+    }
+
+    std::shared_ptr<const context> context_;
+    owned<ucp_worker_h, ucp_worker_destroy> worker_;
+    int descriptor_ = -1;
+    std::shared_ptr<const address_book> book_;
+    int self_ = -1;
+    bool shut_ = false;
+    bool abandoned_ = false;
+    bool frozen_ = false;  // it has transfers that must never advance: their buffers have been given back
+    bool disconnected_ = false;
+    bool news_ = false;  // something happened outside poll()
+
+    std::unordered_map<int, connection> connections_;
+    list<key> keys_;
+    std::size_t keys_at_sweep_ = 0;
+    std::size_t keys_since_sweep_ = 0;
+    std::unique_ptr<pending_call> draft_;
+    std::unique_ptr<pending_call> blank_;
+    list<pending_call> calls_;
+    std::size_t pending_ = 0;
+
+    wire_writer inbox_;
+    std::vector<bulk> bulks_;
+    std::vector<std::pair<int, ucs_status_t>> losses_;
+    std::exception_ptr trouble_;
+};
+
+}  // namespace weft::detail::ucx
+
+namespace weft::detail {
+
+// Only the overlay probes its peers, which is enough to notice any death. UCX's probe crashes on a connection
+// whose peer died while it was being set up, and endpoints set theirs up throughout the job.
+[[gnu::cold]] WEFT_ENTRY_POINT void make_ucx_links(int endpoints, std::vector<std::unique_ptr<link>>& links) {
+    for (const auto& [probes, count] :
+         {std::pair(ucx::keepalive::on, 1), std::pair(ucx::keepalive::off, endpoints)}) {
+        require_spare_descriptors();
+        const auto shared = std::make_shared<const ucx::context>(probes);
+        for (int i = 0; i < count; ++i) links.push_back(std::make_unique<ucx::worker>(shared));
+    }
+}
+
+}  // namespace weft::detail
