@@ -4,7 +4,7 @@ function(weft_add_target name)
   target_link_libraries(weft::${name} INTERFACE ${ARGN})
 endfunction()
 
-weft_add_target(local weft::headers Threads::Threads) # for profiles without `network`
+weft_add_target(local weft::headers Threads::Threads ${CMAKE_DL_LIBS}) # for profiles without `network`
 target_include_directories(weft::local INTERFACE ${WEFT_UCX_INCLUDE_DIR})
 
 weft_add_target(core weft::local ${WEFT_UCP_LIBRARY} ${WEFT_UCS_LIBRARY})

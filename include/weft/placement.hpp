@@ -10,7 +10,6 @@
 #endif
 
 #include <hwloc.h>
-#include <sched.h>
 #include <strings.h>
 
 #include <algorithm>
@@ -84,8 +83,9 @@ private:
             detail::raise(errc::invalid_argument, "topology: hwloc cannot load this machine");
         if (allowed.cpus.empty()) return;
         const detail::owned<hwloc_bitmap_t, hwloc_bitmap_free> set(hwloc_bitmap_alloc());
+        const int last = hwloc_bitmap_last(hwloc_topology_get_complete_cpuset(made));
         for (const int cpu : allowed.cpus)
-            if (cpu >= 0 && cpu < CPU_SETSIZE) hwloc_bitmap_set(set.get(), static_cast<unsigned>(cpu));
+            if (cpu >= 0 && cpu <= last) hwloc_bitmap_set(set.get(), static_cast<unsigned>(cpu));
         if (hwloc_topology_restrict(made, set.get(), 0) != 0)
             detail::raise(errc::invalid_argument, "topology: none of the allowed CPUs is on this machine");
     }

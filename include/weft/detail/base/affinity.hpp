@@ -1,4 +1,4 @@
-// Asking for and setting the CPUs of threads.
+// Asking for and setting the CPUs of threads. Each binding that is made here lists them in ascending order.
 #pragma once
 
 #include <weft/binding.hpp>
@@ -7,56 +7,75 @@
 #include <sched.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <cerrno>
+#include <climits>
+#include <iterator>
 #include <thread>
 
 namespace weft::detail {
 
-// The CPUs that the launcher allowed: those of the main thread, when they were first asked for.
-inline const cpu_set_t& allowed_cpus() noexcept {
-    static const cpu_set_t allowed = [] {
-        cpu_set_t set{};
-        ::sched_getaffinity(::getpid(), sizeof set, &set);
-        return set;
-    }();
-    return allowed;
-}
-
-inline bool contains(const cpu_set_t& set, int cpu) noexcept {
-    return cpu >= 0 && cpu < CPU_SETSIZE && CPU_ISSET(static_cast<std::size_t>(cpu), &set);
-}
-
-inline binding binding_of(const cpu_set_t& set) {
+// A mask for more than CPU_SETSIZE CPUs is an array of cpu_set_t, of which `mask` is the first.
+inline binding binding_of(const cpu_set_t& mask, std::size_t bytes = sizeof(cpu_set_t)) {
     binding listed;
-    for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu)
-        if (contains(set, cpu)) listed.cpus.push_back(cpu);
+    for (std::size_t cpu = 0; cpu < bytes * CHAR_BIT; ++cpu)
+        if (CPU_ISSET_S(cpu, bytes, &mask)) listed.cpus.push_back(static_cast<int>(cpu));
     return listed;
 }
 
-WEFT_ENTRY_POINT binding allowed_binding() { return binding_of(allowed_cpus()); }
+// The kernel refuses a mask that is shorter than its own, and does not say how long that is.
+inline binding affinity_of(pid_t thread = 0) {
+    for (std::vector<cpu_set_t> mask(1);; mask.resize(2 * mask.size())) {
+        const std::size_t bytes = mask.size() * sizeof(cpu_set_t);
+        if (::sched_getaffinity(thread, bytes, mask.data()) == 0) return binding_of(mask.front(), bytes);
+        if (errno != EINVAL) return {};
+    }
+}
+
+inline bool set_affinity(const binding& to) {
+    if (to.cpus.empty()) return false;
+    std::vector<cpu_set_t> mask(static_cast<std::size_t>(std::ranges::max(to.cpus)) / CPU_SETSIZE + 1);
+    const std::size_t bytes = mask.size() * sizeof(cpu_set_t);
+    for (const int cpu : to.cpus) CPU_SET_S(static_cast<std::size_t>(cpu), bytes, mask.data());
+    return ::sched_setaffinity(0, bytes, mask.data()) == 0;
+}
+
+// The CPUs that the launcher allowed: those of the main thread, when they were first asked for.
+inline const binding& allowed_cpus() {
+    static const binding& allowed = *new binding(affinity_of(::getpid()));  // threads may outlive statics
+    return allowed;
+}
+
+inline bool contains(const binding& ascending, int cpu) noexcept {
+    return std::ranges::binary_search(ascending.cpus, cpu);
+}
+
+WEFT_ENTRY_POINT binding allowed_binding() { return allowed_cpus(); }
 
 // Binds the calling thread for this object's lifetime.
 class affinity_scope {
 public:
     explicit affinity_scope(const binding& wish) {
-        cpu_set_t wanted{};
-        for (const int cpu : wish.cpus)
-            if (contains(allowed_cpus(), cpu)) CPU_SET(static_cast<std::size_t>(cpu), &wanted);
-        if (CPU_COUNT(&wanted) == 0 || ::sched_getaffinity(0, sizeof before_, &before_) != 0) return;
-        if (::sched_setaffinity(0, sizeof wanted, &wanted) != 0) return;
-        ::sched_getaffinity(0, sizeof wanted, &wanted);
-        granted_ = binding_of(wanted);
+        binding wanted;
+        std::ranges::copy_if(wish.cpus, std::back_inserter(wanted.cpus),
+                             [](int cpu) { return contains(allowed_cpus(), cpu); });
+        if (wanted.cpus.empty()) return;
+        before_ = affinity_of();
+        if (set_affinity(wanted)) granted_ = affinity_of();
     }
     affinity_scope(affinity_scope&&) = delete;
 
     ~affinity_scope() {
-        if (!granted_.cpus.empty() && thread_ == std::this_thread::get_id())
-            ::sched_setaffinity(0, sizeof before_, &before_);
+        try {
+            if (thread_ == std::this_thread::get_id()) set_affinity(before_);
+        } catch (const std::bad_alloc&) {  // a binding is a hint
+        }
     }
 
     const binding& granted() const noexcept { return granted_; }
 
 private:
-    cpu_set_t before_{};
+    binding before_;
     binding granted_;
     std::thread::id thread_ = std::this_thread::get_id();
 };
@@ -64,14 +83,13 @@ private:
 // Moves the calling thread to its nth CPU, and leaves it free to move on. Two threads that start on one core
 // and take turns on it look idle enough that the kernel may leave them there for a second or more.
 inline void start_on_nth_cpu(int n) noexcept {
-    cpu_set_t usable{};
-    if (::sched_getaffinity(0, sizeof usable, &usable) != 0) return;
-    int cpu = -1;
-    for (int skipped = n % CPU_COUNT(&usable); skipped >= 0;) skipped -= contains(usable, ++cpu) ? 1 : 0;
-    cpu_set_t one{};
-    CPU_SET(static_cast<std::size_t>(cpu), &one);
-    ::sched_setaffinity(0, sizeof one, &one);
-    ::sched_setaffinity(0, sizeof usable, &usable);
+    try {
+        const binding usable = affinity_of();
+        if (usable.cpus.empty()) return;
+        set_affinity({{usable.cpus[static_cast<std::size_t>(n) % usable.cpus.size()]}});
+        set_affinity(usable);
+    } catch (const std::bad_alloc&) {  // the thread's first call reports it
+    }
 }
 
 }  // namespace weft::detail

@@ -2,11 +2,9 @@
 #pragma once
 
 #include <weft/bootstrap/bootstrap.hpp>
-#include <weft/detail/base/affinity.hpp>
+#include <weft/detail/api/function_ref.hpp>
+#include <weft/detail/bootstrap/host.hpp>
 #include <weft/detail/collectives/rank_map.hpp>
-
-#include <sched.h>
-#include <unistd.h>
 
 namespace weft::detail {
 
@@ -18,11 +16,12 @@ inline constexpr std::array switch_names{"network",          "wildcards", "tags"
 using switch_values = std::array<bool, switch_names.size()>;
 
 struct process_info {
+    static constexpr int undecided = -1;
+
     switch_values switches{};
     std::optional<cause> failure{};  // a process that could not start says why, so that all fail together
-    int count = 0;
-    std::string host{};
-    cpu_set_t cpus{};
+    int count = undecided;
+    host_info host{};
     std::vector<byte_vector> addresses{};  // the overlay's, then each endpoint's
 
     // Its first word is a byte-order mark too.
@@ -32,7 +31,7 @@ struct process_info {
         for (const bool each : switches) out.value(static_cast<std::uint8_t>(each));
         out.value(failure ? static_cast<int>(failure->code) : 0)
             .sized(as_bytes(failure ? failure->text : ""));
-        out.value(count).sized(as_bytes(host)).value(cpus);
+        host.write(out.value(count));
         for (const byte_vector& address : addresses) out.sized(address);
         return {out.view().begin(), out.view().end()};
     }
@@ -53,8 +52,7 @@ struct process_info {
         if (const std::string_view why = as_text(in.sized()); code != 0)
             read.failure = {static_cast<errc>(code), std::string(why)};
         read.count = in.value<int>();
-        read.host = as_text(in.sized());
-        read.cpus = in.value<cpu_set_t>();
+        read.host = host_info::read(in);
         while (!in.empty()) {
             const byte_view address = in.sized();
             read.addresses.emplace_back(address.begin(), address.end());
@@ -65,12 +63,6 @@ struct process_info {
 private:
     static constexpr std::uint32_t magic = 0x7466'6577;
 };
-
-inline std::string host_name() {
-    std::array<char, HOST_NAME_MAX + 1> name{};
-    ::gethostname(name.data(), name.size() - 1);
-    return name.data();
-}
 
 inline void check_bootstrap(const bootstrap& job) {
     if (job.size < 1 || job.rank < 0 || job.rank >= job.size) {
@@ -105,21 +97,67 @@ inline void check_agreement(const process_info& own, const process_info& other, 
 }
 
 // Every process's process_info. Throws, in all of them alike, unless all have started and agree.
-[[gnu::cold]] inline std::vector<process_info> meet_processes(const bootstrap& job, const process_info& own) {
-    std::vector<process_info> all(static_cast<std::size_t>(job.size), job.size == 1 ? own : process_info{});
-    const std::vector<byte_vector> encoded =
-        job.size > 1 ? gather_all(job, own.encode()) : std::vector<byte_vector>{};
-    for (std::size_t i = 0; i < encoded.size(); ++i) {
-        all[i] = process_info::decode(encoded[i], static_cast<int>(i));
-        check_agreement(own, all[i], static_cast<int>(i));
+[[gnu::cold]] inline std::vector<process_info> exchange_info(const bootstrap& job, const process_info& own) {
+    std::vector<process_info> all;
+    if (job.size == 1) {
+        all.push_back(own);
+    } else {
+        for (int process = 0; const byte_vector& encoded : gather_all(job, own.encode())) {
+            check_agreement(own, all.emplace_back(process_info::decode(encoded, process)), process);
+            ++process;
+        }
     }
     if (own.failure) throw error(own.failure->code, own.failure->text);
     for (int process = 0; const process_info& each : all) {
         if (each.failure)
             raise(each.failure->code, "process ", process, " could not start: ", each.failure->text);
+        ++process;
+    }
+    return all;
+}
+
+// Each CPU, and each quota, is divided evenly among the processes that may use it. At least 1.
+[[gnu::cold]] inline int share_of_cores(const std::vector<process_info>& all, const host_info& own) {
+    std::map<int, int> users;
+    for (const process_info& each : all) {
+        if (each.host.kernel != own.kernel) continue;
+        for (const int cpu : each.host.allowed.cpus) ++users[cpu];
+    }
+    double cores = 1e-6;  // three thirds must not round down
+    for (const int cpu : own.allowed.cpus) cores += 1.0 / users[cpu];
+    for (const cpu_quota& quota : own.quotas) {
+        const auto under = std::ranges::count_if(
+            all, [&](const process_info& each) { return each.host.is_under(quota, own); });
+        cores = std::min(cores, static_cast<double>(quota.millicores) / 1000 / static_cast<double>(under));
+    }
+    return std::max(1, static_cast<int>(cores));
+}
+
+// Collective. `prepare(count)` returns this process's addresses; what it throws fails every process. Without
+// a count the process takes its share of the cores, which it knows only once it has heard from the others. So
+// all exchange a second time if any of them had no count.
+[[gnu::cold]] inline std::vector<process_info> meet_processes(
+    const bootstrap& job, const switch_values& switches, std::optional<int> count,
+    function_ref<std::vector<byte_vector>(int)> prepare) {
+    process_info own{.switches = switches};
+    const auto attempt = [&](auto step) {
+        try {
+            step();
+        } catch (...) {
+            own.failure = cause_of(std::current_exception());
+        }
+    };
+    const auto decide = [&](int chosen) { own.count = chosen, own.addresses = prepare(chosen); };
+    attempt([&] { own.host = host_info::of_this_process(); });
+    if (count) attempt([&] { decide(*count); });
+    std::vector<process_info> all = exchange_info(job, own);
+    if (std::ranges::count(all, process_info::undecided, &process_info::count) > 0) {
+        if (!count) attempt([&] { decide(share_of_cores(all, own.host)); });
+        all = exchange_info(job, own);
+    }
+    for (const process_info& each : all) {
         expect(job.size == 1 || (each.count >= 0 && std::ssize(each.addresses) == each.count + 1L),
                "an address is missing");
-        ++process;
     }
     return all;
 }
@@ -130,21 +168,28 @@ inline void check_agreement(const process_info& own, const process_info& other, 
     for (const process_info& each : all) {
         if (each.count > max_world_size - job.starts.back())
             raise(errc::limit_exceeded, "a job can have ", max_world_size, " endpoints at most");
-        job.hosts.push_back(first_on.try_emplace(each.host, job.processes()).first->second);
+        job.hosts.push_back(first_on.try_emplace(each.host.kernel, job.processes()).first->second);
         job.starts.push_back(job.starts.back() + each.count);
     }
     return job;
 }
 
 // The cores that are left to a process by the endpoints of the others that may run on them.
-inline int cores_left(const std::vector<process_info>& all, const process_info& own) noexcept {
-    int cores = CPU_COUNT(&own.cpus);
-    for (const process_info& other : all) {
-        cpu_set_t both{};
-        CPU_AND(&both, &own.cpus, &other.cpus);
-        if (&other != &own && other.host == own.host && CPU_COUNT(&both) > 0) cores -= other.count;
+[[gnu::cold]] inline int cores_left(const std::vector<process_info>& all, const process_info& own) noexcept {
+    const auto taken = [&](auto competes) {
+        int endpoints = 0;
+        for (const process_info& other : all)
+            endpoints += &other != &own && competes(other.host) ? other.count : 0;
+        return endpoints;
+    };
+    const auto cpus = std::ssize(own.host.allowed.cpus);
+    auto cores = cpus - taken([&](const host_info& other) { return other.shares_cpus_with(own.host); });
+    for (const cpu_quota& quota : own.host.quotas) {
+        const auto whole = std::max<std::ptrdiff_t>(1, static_cast<std::ptrdiff_t>(quota.millicores / 1000));
+        cores = std::min(
+            cores, whole - taken([&](const host_info& other) { return other.is_under(quota, own.host); }));
     }
-    return cores;
+    return static_cast<int>(cores);
 }
 
 }  // namespace weft::detail

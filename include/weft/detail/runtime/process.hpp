@@ -1,6 +1,7 @@
 // One process's part of a job, from its start to its end. Comms and agents share it, and may outlive its set.
 #pragma once
 
+#include <weft/detail/bootstrap/exit.hpp>
 #include <weft/detail/collectives/queue.hpp>
 #include <weft/detail/runtime/handshake.hpp>
 #include <weft/detail/runtime/overlay.hpp>
@@ -25,30 +26,29 @@ public:
     process(const profile_switches& chosen, const comm_calls& table, const algorithm_table& collectives)
         : switches(chosen), calls(table), algorithms(collectives) {}
 
-    // Collective. Whatever fails in one process fails in all.
-    [[gnu::cold]] void start(const profile_data& profile, const bootstrap& others, int count,
+    // Collective. Whatever fails in one process fails in all. Without a count, this process takes its share
+    // of the cores.
+    [[gnu::cold]] void start(const profile_data& profile, const bootstrap& others, std::optional<int> count,
                              const options& settings) {
         check_bootstrap(others);
         accept_fences();
-        process_info own{.switches = std::bit_cast<switch_values>(switches),
-                         .count = count,
-                         .host = host_name(),
-                         .cpus = allowed_cpus()};
+        open_.emplace(others.rank);
         std::vector<std::unique_ptr<link>> links;
-        try {
-            check_settings(others, count, settings.thread_level);
-            if (others.size > 1) profile.make_links(count, links);
-            for (const auto& each : links) own.addresses.push_back(each->address());
-        } catch (...) {
-            own.failure = cause_of(std::current_exception());
-        }
-        std::vector<process_info> all = meet_processes(others, own);
+        const auto prepare = [&](int chosen) {
+            check_settings(others, chosen, settings.thread_level);
+            if (others.size > 1) profile.make_links(chosen, links);
+            std::vector<byte_vector> addresses;
+            for (const auto& each : links) addresses.push_back(each->address());
+            return addresses;
+        };
+        std::vector<process_info> all =
+            meet_processes(others, std::bit_cast<switch_values>(switches), count, prepare);
         map = map_job(all, others.rank);
         cores::set_available(cores_left(all, all[static_cast<std::size_t>(others.rank)]));
 
         shared.endpoints.first_rank = map.start(map.process);
         shared.endpoints.world_size = map.world_size();
-        for (int index = 0; index < count; ++index)
+        for (int index = 0; index < map.count(map.process); ++index)
             endpoints.push_back(std::make_unique<endpoint_state>(
                 *this, shared, map.start(map.process) + index, settings.thread_level));
         if (profile.plug_in != nullptr) profile.plug_in(*this);
@@ -80,6 +80,7 @@ public:
             while (job.reason() == nullptr) std::this_thread::sleep_for(short_sleep);
             job.fail(*job.reason());
             if (!known) failure = *job.failure();
+            if (open_) open_->ended_by(*job.failure());
             fail_pending();
             linger(1s);
             drain_links();
@@ -89,6 +90,7 @@ public:
         job.fail({errc::cancelled, "the endpoint set was closed"});
         fail_pending();
         for (const auto& each : endpoints) each->core.disconnect(), each->core.release();
+        open_.reset();
         return failure;
     }
 
@@ -127,7 +129,7 @@ private:
     [[gnu::cold]] void start_overlay(std::unique_ptr<link> network, const std::vector<process_info>& all) {
         std::vector<std::string> hosts;
         hosts.reserve(all.size());
-        for (const process_info& each : all) hosts.push_back(each.host);
+        for (const process_info& each : all) hosts.push_back(each.host.name);
         overlay_ = std::make_unique<overlay>(shared.job, overlay_list_, std::move(network), map.process,
                                              map.processes(),
                                              [this, hosts](int process) { return describe(process, hosts); });
@@ -200,7 +202,8 @@ private:
         const auto overlays = std::make_shared<address_book>();
         const auto ranks = std::make_shared<address_book>();
         for (process_info& each : all) {
-            const bool same_host = each.host == all[static_cast<std::size_t>(map.process)].host;
+            const bool same_host =
+                each.host.shares_memory_with(all[static_cast<std::size_t>(map.process)].host);
             for (byte_vector& address : each.addresses) {
                 (&address == each.addresses.data() ? overlays : ranks)
                     ->push_back({std::move(address), same_host});
@@ -246,6 +249,7 @@ private:
 
     std::unique_ptr<overlay> overlay_;  // null in a job of one process
     engine_list overlay_list_;
+    std::optional<open_set> open_;
     bool closed_ = false;
 };
 
