@@ -12,6 +12,7 @@ namespace weft {
 
 // A size, and a digest that tells types of one size apart. It is the same in all processes, whatever their
 // compilers: a number has its kind and width, and any other type its name, without scopes or arguments.
+// A built-in array is named "array", as a std::array is, unless it is one of bytes.
 class datatype {
 public:
     enum digests : std::uint32_t { bytes, unsigned_integer, signed_integer, floating_point, boolean };
@@ -27,7 +28,7 @@ public:
 
     template <class T>
     static constexpr datatype of() noexcept {
-        constexpr datatype made(sizeof(T), digest_of<std::remove_cv_t<std::remove_all_extents_t<T>>>());
+        constexpr datatype made(sizeof(T), digest_of<std::remove_cv_t<T>>());
         return made;
     }
 
@@ -48,6 +49,8 @@ private:
 
     template <class T>
     static constexpr std::uint32_t digest_of() noexcept {
+        if constexpr (std::is_array_v<T>)
+            return digest_of<std::remove_all_extents_t<T>>() == bytes ? bytes : hash("array");
         if (std::is_same_v<T, bool>) return boolean;
         if (std::is_same_v<T, std::byte> || (std::is_integral_v<T> && sizeof(T) == 1)) return bytes;
         if (std::is_integral_v<T>) return std::is_signed_v<T> ? signed_integer : unsigned_integer;

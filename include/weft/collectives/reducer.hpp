@@ -5,16 +5,90 @@
 #include <weft/error.hpp>
 
 #include <algorithm>
+#include <array>
+#include <compare>
 #include <concepts>
 #include <cstddef>
+#include <cstdint>
+#include <functional>
 #include <new>
 #include <type_traits>
 #include <utility>
 
 namespace weft {
 
-inline constexpr auto min = [](auto a, auto b) { return b < a ? b : a; };
-inline constexpr auto max = [](auto a, auto b) { return a < b ? b : a; };
+namespace detail {
+
+// Unlike std::signbit, this is constexpr and vectorises.
+constexpr float sign_of(float value) noexcept { return __builtin_copysignf(1, value); }
+constexpr double sign_of(double value) noexcept { return __builtin_copysign(1, value); }
+constexpr long double sign_of(long double value) noexcept { return __builtin_copysignl(1, value); }
+
+// The greater or the lesser, or else the first that is a NaN. That keeps it associative, bit for bit.
+template <bool Greater, class A, class B>
+[[gnu::always_inline]] constexpr auto extreme(A a, B b) {
+    using T = std::common_type_t<A, B>;
+    const auto beats = [](auto& second, auto& first) -> bool {
+        return Greater ? first < second : second < first;
+    };
+    if constexpr (std::floating_point<T> && requires(T x) { sign_of(x); }) {
+        // Without branches, so that it vectorises.
+        const auto x = static_cast<T>(a);
+        const auto y = static_cast<T>(b);
+        const T x_sign = sign_of(x);
+        const T y_sign = sign_of(y);
+        const T ordered = beats(y, x) ? y : x;
+        const int takes_y = (int{x == y} & int{beats(y_sign, x_sign)}) | (int{x == x} & int{y != y});
+        return takes_y != 0 ? y : ordered;
+    } else {
+        // A pair or a duration, say, that holds a NaN.
+        if constexpr (std::same_as<A, B> && requires {
+                          { a <=> b } -> std::same_as<std::partial_ordering>;
+                      }) {
+            if (a <=> a == std::partial_ordering::unordered) return a;
+            if (b <=> b == std::partial_ordering::unordered) return b;
+        }
+        return beats(b, a) ? b : a;
+    }
+}
+
+// The operations that ranks can tell apart. Those from bit_and on do not depend on the size of an element.
+enum class standard_op : std::uint8_t {
+    none,
+    plus,
+    multiplies,
+    min,
+    max,
+    logical_and,
+    logical_or,
+    bit_and,
+    bit_or,
+    bit_xor
+};
+
+constexpr const char* name_of(standard_op op) noexcept {
+    constexpr std::array names{"user-defined op", "plus",       "multiplies", "min",    "max",
+                               "logical_and",     "logical_or", "bit_and",    "bit_or", "bit_xor"};
+    return static_cast<std::size_t>(op) < names.size() ? names[static_cast<std::size_t>(op)] : names[0];
+}
+
+// What ranks compare of an operation. It travels as one byte.
+struct op_traits {
+    static constexpr std::uint8_t reproducible_bit = 0x80;
+
+    constexpr explicit op_traits(std::uint8_t code) noexcept
+        : standard(static_cast<standard_op>(code & ~reproducible_bit)),
+          reproducible(code >= reproducible_bit) {}
+
+    standard_op standard;
+    bool reproducible;
+};
+
+}  // namespace detail
+
+// A NaN wins, and -0.0 is less than +0.0, as in IEEE 754's minimum and maximum.
+inline constexpr auto min = [](auto a, auto b) { return detail::extreme<false>(std::move(a), std::move(b)); };
+inline constexpr auto max = [](auto a, auto b) { return detail::extreme<true>(std::move(a), std::move(b)); };
 
 // A reduction whose element type is known only at run time. It refers to its context.
 class any_reduction {
@@ -37,7 +111,10 @@ public:
 
     explicit operator bool() const noexcept { return apply_ != nullptr; }
     datatype type() const noexcept { return type_; }
-    bool is_reproducible() const noexcept { return reproducible_; }
+    bool is_reproducible() const noexcept { return detail::op_traits(traits_).reproducible; }
+
+    // For the library: see op_traits.
+    std::uint8_t traits() const noexcept { return traits_; }
 
     void operator()(void* out, const void* left, const void* right, std::size_t bytes) const {
         apply_(context_, out, left, right, bytes);
@@ -49,7 +126,7 @@ private:
     function apply_ = nullptr;
     void* context_ = nullptr;
     datatype type_;
-    bool reproducible_ = false;
+    std::uint8_t traits_ = 0;
 };
 
 // Associative, and safe to call on several threads at once. It need not commute.
@@ -75,7 +152,7 @@ constexpr reproducible_op<Op> reproducible(Op op) {
 }
 
 inline any_reduction reproducible(any_reduction op) noexcept {
-    op.reproducible_ = true;
+    op.traits_ |= detail::op_traits::reproducible_bit;
     return op;
 }
 
@@ -85,6 +162,24 @@ template <class Op>
 inline constexpr bool is_reproducible = false;
 template <class Op>
 inline constexpr bool is_reproducible<reproducible_op<Op>> = true;
+
+template <class Op, class T, template <class> class Standard>
+concept form_of = std::same_as<Op, Standard<void>> || std::same_as<Op, Standard<T>>;
+
+template <class Op, class T>
+inline constexpr standard_op standard_op_of = [] {
+    if (std::same_as<const Op, decltype(weft::min)>) return standard_op::min;
+    if (std::same_as<const Op, decltype(weft::max)>) return standard_op::max;
+    if (form_of<Op, T, std::plus>) return standard_op::plus;
+    if (form_of<Op, T, std::multiplies>) return standard_op::multiplies;
+    if (form_of<Op, T, std::logical_and>) return standard_op::logical_and;
+    if (form_of<Op, T, std::logical_or>) return standard_op::logical_or;
+    if (form_of<Op, T, std::bit_and>) return standard_op::bit_and;
+    if (form_of<Op, T, std::bit_or>) return standard_op::bit_or;
+    return form_of<Op, T, std::bit_xor> ? standard_op::bit_xor : standard_op::none;
+}();
+template <class Op, class T>
+inline constexpr standard_op standard_op_of<reproducible_op<Op>, T> = standard_op_of<Op, T>;
 
 template <class Op>
 concept stateless = std::is_empty_v<Op> && std::is_trivial_v<Op>;
@@ -126,7 +221,8 @@ any_reduction any_reduction::of(Op& op) noexcept {
         return op;
     } else {
         void* const context = const_cast<std::remove_const_t<Op>*>(&op);
-        const any_reduction made(datatype::of<T>(), &detail::reduce_elements<T, Op>, context);
+        any_reduction made(datatype::of<T>(), &detail::reduce_elements<T, Op>, context);
+        made.traits_ = static_cast<std::uint8_t>(detail::standard_op_of<std::remove_const_t<Op>, T>);
         return detail::is_reproducible<std::remove_const_t<Op>> ? reproducible(made) : made;
     }
 }

@@ -4,7 +4,7 @@
 //   check      refuses bad arguments, and completes the call
 //   portable   builds its schedule from sends and receives
 //   shares     how the ranks of a communicator within one process divide it
-//   work       does a range of one share there; false if the ranks' counts disagree
+//   work       does a range of one share there, or reports that the ranks' counts disagree
 //   across     optional: builds its schedule for several processes with several ranks each
 //   led        optional: in that schedule, only the carriers of slices have steps
 //   on_card    optional: what to merge, where the data fits the cards
@@ -37,7 +37,7 @@ struct algorithm {
     void (*check)(call&, const call_checker&) = nullptr;
     plan_function portable = nullptr;
     sharing shares = sharing::by_rank;
-    bool (*work)(const team_buffers&, const call&, int share, std::size_t offset, std::size_t size) = nullptr;
+    void (*work)(const team_buffers&, const call&, int share, std::size_t offset, std::size_t size) = nullptr;
     void (*across)(schedule&, const call&, const hierarchy&) = nullptr;
     bool led = false;
     card_plan (*on_card)(const call&, int rank) = nullptr;

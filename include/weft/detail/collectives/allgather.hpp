@@ -23,21 +23,20 @@ struct gathering_to_all {
         disseminate(s, c.out.data(), c.out_blocks);
     }
 
-    static bool work(const team_buffers& here, const call& c, int rank, std::size_t offset,
+    static void work(const team_buffers& here, const call& c, int rank, std::size_t offset,
                      std::size_t size) {
         const blocks cut = Listed ? blocks(here[rank].out_offsets) : c.out_blocks;
-        if (!fits(here, 0, cut)) return false;
+        if (const auto found = misfit(here, 0, rank, cut)) return here.report(rank, *found);
         for_each_piece(cut, 0, here.size(), offset, size,
                        [&](int from, std::size_t within, std::size_t at, std::size_t n) {
                            immediate::copy(here[rank].out + at, here[from].in + within, n);
                        });
-        return true;
     }
 
     static void across(schedule& s, const call& c, const hierarchy& h) {
         const int first = h.start(h.process);
-        if (!fits(h.here, first, c.out_blocks))
-            raise(errc::mismatch, "the ranks give allgatherv different counts");
+        if (const auto found = misfit(h.here, first, s.rank(), c.out_blocks))
+            raise(errc::mismatch, found->words(signature(kind, c)));
         const int slices = h.slices_for(c.out.size());
         h.carry(s, slices, [&](int slice) {
             const process_slices parts(h, c.out_blocks, slice, slices, 1);
@@ -59,11 +58,14 @@ struct gathering_to_all {
     }
 
 private:
-    // Whether each rank here, from `first` on, brings the block that `cut` has for it.
-    static bool fits(const team_buffers& here, int first, const blocks& cut) noexcept {
-        for (int i = 0; Listed && i < here.size(); ++i)
-            if (blocks(here[i].out_offsets).bytes(first + i) != cut.bytes(first + i)) return false;
-        return true;
+    // A rank here, from `first` on, that brings another block than `rank` has for it in `cut`.
+    static std::optional<size_dispute> misfit(const team_buffers& here, int first, int rank,
+                                              const blocks& cut) noexcept {
+        for (int from = first; Listed && from < first + here.size(); ++from) {
+            const std::size_t sent = blocks(here[from - first].out_offsets).bytes(from);
+            if (sent != cut.bytes(from)) return size_dispute{from, sent, rank, cut.bytes(from)};
+        }
+        return std::nullopt;
     }
 };
 

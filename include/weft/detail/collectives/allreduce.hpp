@@ -33,7 +33,7 @@ struct allreduce {
         return {c.in.data(), c.out.data(), {c.agreed, c.op}};
     }
 
-    static bool work(const team_buffers& here, const call& c, int slice, std::size_t offset,
+    static void work(const team_buffers& here, const call& c, int slice, std::size_t offset,
                      std::size_t size) {
         const immediate doer(c);
         tile spare;
@@ -41,17 +41,14 @@ struct allreduce {
             fold(doer, here, at, bytes, here[slice].out + at, spare.bytes.data());
             spread(doer, here, here[slice].out + at, at, bytes);
         });
-        return true;
     }
 
     static void across(schedule& s, const call& c, const hierarchy& h) {
-        h.carry(
-            s, c.agreed, c.element,
-            [&](std::size_t offset, std::size_t size) {
-                const std::span<std::byte> own = c.out.subspan(offset, size);
-                portable(s, {.in = {h.reduced(s, offset, size), size}, .out = own, .element = c.element});
-                s.fuse([&] { spread(s, h.here, own.data(), offset, size); });
-            });
+        h.carry(s, c.agreed, c.element, [&](std::size_t offset, std::size_t size) {
+            const std::span<std::byte> own = c.out.subspan(offset, size);
+            portable(s, {.in = {h.reduced(s, offset, size), size}, .out = own, .element = c.element});
+            s.fuse([&] { spread(s, h.here, own.data(), offset, size); });
+        });
     }
 };
 

@@ -35,18 +35,18 @@ struct total_exchange {
         pairwise(s, c);
     }
 
-    static bool work(const team_buffers& here, const call& c, int rank, std::size_t offset,
+    static void work(const team_buffers& here, const call& c, int rank, std::size_t offset,
                      std::size_t size) {
         const blocks cut = Listed ? blocks(here[rank].out_offsets) : c.out_blocks;
         const auto cut_at = [&](int from) { return Listed ? blocks(here[from].in_offsets) : c.in_blocks; };
         for (int from = 0; Listed && from < here.size(); ++from)
-            if (cut_at(from).bytes(rank) != cut.bytes(from)) return false;
+            if (cut_at(from).bytes(rank) != cut.bytes(from))
+                return here.report(rank, {from, cut_at(from).bytes(rank), rank, cut.bytes(from)});
         for_each_piece(cut, 0, here.size(), offset, size,
                        [&](int from, std::size_t within, std::size_t at, std::size_t n) {
                            immediate::copy(here[rank].out + at,
                                            here[from].in + cut_at(from).offset(rank) + within, n);
                        });
-        return true;
     }
 
 private:

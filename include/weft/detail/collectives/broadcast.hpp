@@ -16,15 +16,13 @@ struct broadcast {
     }
 
     static void portable(schedule& s, const collective_call& c) {
-        s.rooted_at(
-            c.root,
-            [&] {
-                if (c.out.size() < large_collective || s.size() <= 2) return down_the_tree(s, c.out);
-                const blocks cut = blocks::split(c.out.size(), s.size(), 1);
-                scatter_down(s, c.out.data() + cut.offset(s.rank()), cut);
-                s.wait();
-                disseminate(s, c.out.data(), cut, 0);
-            });
+        s.rooted_at(c.root, [&] {
+            if (c.out.size() < large_collective || s.size() <= 2) return down_the_tree(s, c.out);
+            const blocks cut = blocks::split(c.out.size(), s.size(), 1);
+            scatter_down(s, c.out.data() + cut.offset(s.rank()), cut);
+            s.wait();
+            disseminate(s, c.out.data(), cut, 0);
+        });
     }
 
     static card_plan on_card(const call& c, int rank) noexcept {
@@ -33,10 +31,9 @@ struct broadcast {
                               : card_plan{nullptr, c.out.data(), data};
     }
 
-    static bool work(const team_buffers& here, const call& c, int rank, std::size_t offset,
+    static void work(const team_buffers& here, const call& c, int rank, std::size_t offset,
                      std::size_t size) {
         immediate::copy(here[rank].out + offset, here[c.root].out + offset, size);
-        return true;
     }
 
     static void across(schedule& s, const call& c, const hierarchy& h) {

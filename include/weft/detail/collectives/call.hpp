@@ -8,6 +8,7 @@ namespace weft::detail {
 
 struct call : collective_call {
     any_reduction op{};
+    std::uint32_t digest = datatype::bytes;  // of its datatype
 
     // Filled in by the collective's check().
     std::size_t agreed = 0;    // a size that every rank must give alike

@@ -30,12 +30,12 @@ struct gathering_to_root {
         s.copy(c.out.data() + c.out_blocks.offset(c.root), c.in.data(), c.in.size());
     }
 
-    static bool work(const team_buffers& here, const call& c, int rank, std::size_t offset,
+    static void work(const team_buffers& here, const call& c, int rank, std::size_t offset,
                      std::size_t size) {
         const blocks cut = Listed ? blocks(here[c.root].out_offsets) : c.out_blocks;
-        if (cut.bytes(rank) != here[rank].share) return false;
+        if (cut.bytes(rank) != here[rank].share)
+            return here.report(rank, {rank, here[rank].share, c.root, cut.bytes(rank)});
         immediate::copy(here[c.root].out + cut.offset(rank) + offset, here[rank].in + offset, size);
-        return true;
     }
 
 private:

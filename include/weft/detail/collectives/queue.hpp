@@ -10,6 +10,7 @@ namespace weft::detail {
 
 // What an endpoint's communicators share.
 struct collective_resources {
+    call_history history;
     std::unique_ptr<runner> spare_runner;
     std::uint64_t next_serial = 3;  // after those of world(), process() and leaders()
 };
@@ -34,21 +35,29 @@ public:
         if (!queue_.empty()) at_.add_hook(*this);
     }
 
+    // The call that is running, or null, and its number among this communicator's collectives, from 1.
+    const collective_op* front() const noexcept {
+        return queue_.empty() ? nullptr : &const_cast<list<collective_op>&>(queue_).front();
+    }
+    std::uint32_t front_sequence() const noexcept { return finished_ + 1; }
+
     bool fits_cards(const call& what) const noexcept {
         return has_cards_ && what.agreed <= card_slot::capacity && !what.op.is_reproducible();
     }
 
     // A blocking call's short cut, for a holder that may spin and a call that fits the cards: no operation
-    // and no schedule. If the others are late or disagree, the call goes on as an operation that has arrived.
+    // and no schedule. If the others are late or differ, the call goes on as an operation that has arrived.
     [[gnu::always_inline]] attempt try_on_cards(collective kind, const call& what,
                                                 const card_plan& plan) noexcept {
         if (!queue_.empty() || at_.job().halted()) return attempt::declined;
         try {
-            const signature own = sign(kind, what);
+            const signature own(kind, what);
             member_->arrive(own, plan);
             const team::phase_view all = member_->view();
-            if (spin_briefly([&] { return all.complete(); }) && member_->conclude(all, own, plan) == nullptr)
+            if (spin_briefly([&] { return all.complete(); }) && member_->conclude(all, own, plan)) {
+                ++finished_;
                 return attempt::done;
+            }
         } catch (...) {
             at_.job().fail_with_current_exception();
         }
@@ -56,24 +65,6 @@ public:
     }
 
 private:
-    static signature sign(collective kind, const call& what) noexcept {
-        return {static_cast<std::uint32_t>(kind) | (what.op.is_reproducible() ? signature::reproducible : 0),
-                static_cast<std::uint32_t>(what.element), what.agreed, what.root};
-    }
-
-    [[gnu::cold]] static error disagreement(call_site site, const signature& own, const signature& other) {
-        const auto describe = [](const signature& of) {
-            return text(name_of(static_cast<collective>(of.collective & ~signature::reproducible)),
-                        (of.collective & signature::reproducible) != 0 ? " (reproducible)" : "", " of ",
-                        of.agreed, " bytes in elements of ", of.element, " with root ", of.root);
-        };
-        if (other.collective == signature::disagreement)
-            return site.failure(errc::mismatch,
-                                "ranks of this process call different collectives, roots or sizes");
-        return site.failure(errc::mismatch,
-                            text("this rank calls ", describe(own), ", and another ", describe(other)));
-    }
-
     [[gnu::noinline]] bool advance() override {
         collective_op& op = queue_.front();
         if (runner_) return run(op);
@@ -103,7 +94,7 @@ private:
         if (const group_call::gate gate = gate_of(op.group); gate != group_call::gate::open) {
             if (gate == group_call::gate::closed) return false;
             op.set_error(op.group->fault());
-            return finish(op);
+            return dequeue(op);  // no other rank knows of it, so it has no number
         }
         call& what = op.what;
         if (what.stage_input) {
@@ -112,22 +103,25 @@ private:
             copy_bytes(copy, what.in.data(), what.in.size());
             what.in = {copy, what.in.size()};
         }
+        own_ = {op.sign(), front_sequence()};
+        if (!has_cards_) resources_.history.add(ranks_.context + 1, rank_, own_);
         if (!member_) return plan_and_run(op);
         op.arrived = true;
         const std::optional<card_plan> cards = cards_for(op);
-        cards ? member_->arrive(sign(op.how.kind, what), *cards)
-              : member_->arrive_with_buffers(sign(op.how.kind, what), what);
+        cards ? member_->arrive(own_.call, *cards) : member_->arrive_with_buffers(own_.call, what);
         return true;
     }
 
     // Ranks of one process all see a mismatch alike, and can go on. Those of another would wait for ever.
     bool after_arrival(collective_op& op) {
-        const signature own = sign(op.how.kind, op.what);
         const std::optional<card_plan> cards = cards_for(op);
-        if (const signature* other = member_->conclude(member_->view(), own, cards.value_or(card_plan{}))) {
-            if (!ranks_.in_one_process()) throw disagreement(op.site(), own, *other);
-            op.set_error(disagreement(op.site(), own, *other));
-            return finish(op);
+        const card_plan data = cards.value_or(card_plan{});
+        if (!member_->conclude(member_->view(), op.sign(), data)) [[unlikely]] {
+            if (const auto conflict = member_->reconcile(data, ranks_.local_ranks)) {
+                if (!ranks_.in_one_process()) refuse(op.site(), errc::mismatch, *conflict);
+                op.set_error(op.site().failure(errc::mismatch, *conflict));
+                return finish(op);
+            }
         }
         return cards ? finish(op) : plan_and_run(op);
     }
@@ -136,7 +130,7 @@ private:
         const call& what = op.what;
         const bool tuned = member_ && !what.op.is_reproducible();
         if (tuned && ranks_.in_one_process() && op.how.work != nullptr &&
-            (!what.op || fits_tile(what.element))) {
+            (!what.op || what.in.empty() || fits_tile(what.element))) {
             prepare(op, true).together(step::kind::share);
         } else if (tuned && !ranks_.in_one_process() && op.how.across != nullptr && !ranks_.starts.empty()) {
             const job_state::access access(at_.job());  // planning reads the other ranks' counts
@@ -158,12 +152,10 @@ private:
     }
 
     [[gnu::noinline]] plan& prepare(collective_op& op, bool foreign_buffers) {
-        runner_ =
-            resources_.spare_runner ? std::move(resources_.spare_runner) : std::make_unique<runner>(at_);
-        const auto check =
-            static_cast<std::uint8_t>(static_cast<int>(op.how.kind) << 4 | (op.what.root & 15));
-        const packet_header header{.check = check, .source = rank_, .context = ranks_.context + 1};
-        return runner_->prepare({&op, &ranks_, member_ ? &*member_ : nullptr, header, foreign_buffers});
+        runner_ = resources_.spare_runner ? std::move(resources_.spare_runner)
+                                          : std::make_unique<runner>(at_, resources_.history);
+        return runner_->prepare({&op, member_ ? &*member_ : nullptr, foreign_buffers},
+                                {name_of(op.how.kind), &ranks_, rank_, own_, op.group});
     }
 
     [[gnu::noinline]] bool run(collective_op& op) {
@@ -173,8 +165,13 @@ private:
         return finish(op);
     }
 
+    bool finish(collective_op& op) noexcept {
+        ++finished_;
+        return dequeue(op);
+    }
+
     // The operation may hold the last reference to this object, and its request may drop the other at once.
-    [[gnu::noinline]] bool finish(collective_op& op) noexcept {
+    [[gnu::noinline]] bool dequeue(collective_op& op) noexcept {
         list<collective_op>::remove(op);
         if (queue_.empty() && list<progress_hook>::linked(*this)) list<progress_hook>::remove(*this);
         const std::shared_ptr<void> self = std::move(op.comm);
@@ -187,6 +184,8 @@ private:
     const rank_map& ranks_;
     const int rank_;
     const bool has_cards_;
+    std::uint32_t finished_ = 0;
+    label own_;  // of the latest call that came through begin()
     std::optional<team_member> member_;
     list<collective_op> queue_;
     std::unique_ptr<runner> runner_;  // while the first in the queue runs its schedule

@@ -30,14 +30,13 @@ struct reduce {
         return {c.in.data(), c.out.data(), {c.agreed, c.op}};
     }
 
-    static bool work(const team_buffers& here, const call& c, int /*slice*/, std::size_t offset,
+    static void work(const team_buffers& here, const call& c, int /*slice*/, std::size_t offset,
                      std::size_t size) {
         const immediate doer(c);
         tile spare;
         doer.for_each_tile(offset, size, [&](std::size_t at, std::size_t bytes) {
             fold(doer, here, at, bytes, here[c.root].out + at, spare.bytes.data());
         });
-        return true;
     }
 
     static void across(schedule& s, const call& c, const hierarchy& h) {

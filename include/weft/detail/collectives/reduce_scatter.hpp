@@ -29,13 +29,12 @@ struct reduce_scatter {
         s.copy(c.out.data(), sums, c.out.size());
     }
 
-    static bool work(const team_buffers& here, const call& c, int rank, std::size_t offset,
+    static void work(const team_buffers& here, const call& c, int rank, std::size_t offset,
                      std::size_t size) {
         const immediate doer(c);
         doer.for_each_tile(offset, size, [&](std::size_t at, std::size_t bytes) {
             fold(doer, here, c.in_blocks.offset(rank) + at, bytes, here[rank].out + at, here[rank].out + at);
         });
-        return true;
     }
 
     static void across(schedule& s, const call& c, const hierarchy& h) {

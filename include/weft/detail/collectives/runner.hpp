@@ -1,10 +1,9 @@
 // Runs a schedule on an endpoint.
 #pragma once
 
-#include <weft/detail/collectives/rank_map.hpp>
+#include <weft/detail/collectives/messages.hpp>
 #include <weft/detail/collectives/shared_work.hpp>
 #include <weft/detail/collectives/team_member.hpp>
-#include <weft/detail/messaging/endpoint_core.hpp>
 
 namespace weft::detail {
 
@@ -12,6 +11,7 @@ struct collective_op : operation, list_hook<collective_op> {
     collective_op(engine& at, const algorithm& chosen) noexcept : operation(&at), how(chosen) {}
 
     call_site site() const noexcept { return owner->site(name_of(how.kind)); }
+    signature sign() const noexcept { return {how.kind, what}; }
 
     const algorithm& how;
     call what;
@@ -21,6 +21,9 @@ struct collective_op : operation, list_hook<collective_op> {
     std::shared_ptr<void> comm;  // while a nonblocking call is pending
     std::unique_ptr<scratch_arena> staged_input;
 };
+
+// "allreduce of 4 doubles with plus", "broadcast of 10 bytes from root 2".
+[[gnu::cold]] inline std::string describe(const collective_op& op) { return op.sign().words(); }
 
 // Does a range of fused local steps.
 inline void sweep(std::span<const step> steps, const call& of, std::size_t offset, std::size_t size) {
@@ -66,22 +69,21 @@ public:
 
     struct setting {
         collective_op* op = nullptr;
-        const rank_map* ranks = nullptr;
         team_member* member = nullptr;
-        packet_header header;          // of every message
         bool foreign_buffers = false;  // local steps touch other ranks' memory
     };
 
-    explicit runner(endpoint_core& at) noexcept : at_(at) {}
+    runner(endpoint_core& at, const call_history& history) noexcept : at_(at), messages_(at, history) {}
     runner(runner&&) = delete;
     ~runner() {
         if (started_ && plan_.steps()[next_].what == step::kind::share) work_->close();
     }
 
-    detail::plan& prepare(const setting& next) noexcept {
+    detail::plan& prepare(const setting& next, const call_messages::setting& messages) noexcept {
         on_ = next;
         next_ = 0;
-        plan_.reset(next.header.source, next.ranks->size);
+        messages_.prepare(messages);
+        plan_.reset(messages.rank, messages.ranks->size);
         return plan_;
     }
 
@@ -91,7 +93,7 @@ public:
         advanced_ = false;
         for (; next_ < steps.size(); ++next_, started_ = false, advanced_ = true)
             if (!take(steps[next_])) return advanced_ ? state::advanced : state::blocked;
-        if (!transfers_done()) return advanced_ ? state::advanced : state::blocked;
+        if (!messages_.done()) return advanced_ ? state::advanced : state::blocked;
         plan_.reset(0, 1);
         return state::finished;
     }
@@ -100,9 +102,9 @@ private:
     // True once the step is done.
     bool take(const step& now) {
         switch (now.what) {
-            case step::kind::send: return send(now), true;
+            case step::kind::send: return messages_.send(now.peer, {now.from, now.bytes}), true;
             case step::kind::recv: return receive(now), true;
-            case step::kind::wait: return transfers_done();
+            case step::kind::wait: return messages_.done();
             case step::kind::sync:
                 if (begins()) on_.member->arrive({});
                 return on_.member->view().complete();
@@ -119,28 +121,9 @@ private:
         return !std::exchange(started_, true);
     }
 
-    void send(const step& now) {
-        const int to = on_.ranks->world_rank(now.peer);
-        if (at_.try_send(to, on_.header, {now.from, now.bytes})) return;
-        begin(*sends_.emplace_back(std::make_unique<send_op>(at_, name(), read_only({now.from, now.bytes}),
-                                                             on_.header, now.peer, to)));
-    }
-
     void receive(const step& now) {
-        const envelope key{on_.header.context, now.peer, 0};
         const bool awaited = next_ + 1 == plan_.steps().size() || (&now + 1)->what == step::kind::wait;
-        if (on_.op->spins && awaited &&
-            at_.try_receive(on_.ranks->world_rank(now.peer), key, on_.header.check, {now.to, now.bytes}))
-            return;
-        begin(*receives_.emplace_back(
-            std::make_unique<receive_op>(at_, name(), region{now.to, now.bytes}, key, fit{.exact = true})));
-    }
-
-    const char* name() const noexcept { return name_of(on_.op->how.kind); }
-
-    void begin(auto& op) {
-        if (op.buffer.size >= range_task::unit) op.group = on_.op->group;
-        at_.start(op);
+        messages_.receive(now.peer, {now.to, now.bytes}, on_.op->spins && awaited);
     }
 
     void offer_to_helpers(const std::shared_ptr<task>& work) const {
@@ -157,32 +140,9 @@ private:
         advanced_ |= !work_->exhausted() && work_->work(end::front);
         if (!work_->done()) return false;
         work_->close();
-        if (work_->disagreement())
-            on_.op->set_error(
-                on_.op->site().failure(errc::mismatch, "the ranks' counts for one another differ"));
+        if (const size_dispute* const found = work_->dispute())
+            on_.op->set_error(on_.op->site().failure(errc::mismatch, found->words(on_.op->sign())));
         return true;
-    }
-
-    // A message of another size or call means that the ranks disagree. They cannot recover, so the job ends.
-    bool transfers_done() {
-        for (; !receives_.empty(); receives_.pop_back()) {
-            const receive_op& op = *receives_.back();
-            if (!op.done()) return false;
-            if (op.failure || op.check != on_.header.check) [[unlikely]]
-                disagree(op);
-        }
-        while (!sends_.empty() && sends_.back()->done()) sends_.pop_back();
-        return sends_.empty();
-    }
-
-    [[noreturn, gnu::cold]] void disagree(const receive_op& op) const {
-        const call_site site = on_.op->site();
-        if (op.check != on_.header.check) {
-            refuse(site, errc::mismatch, "rank ", op.key.source,
-                   " calls another collective, or names another root");
-        }
-        refuse(site, errc::mismatch, "rank ", op.key.source, " sends ", op.result.bytes, " bytes where ",
-               op.buffer.size, " are expected: the ranks give different sizes");
     }
 
     // A copy or a combination, with the steps that are fused to it. Long ones become a task.
@@ -214,8 +174,7 @@ private:
     std::size_t next_ = 0;
     bool started_ = false;   // the next step
     bool advanced_ = false;  // in this round
-    std::vector<std::unique_ptr<send_op>> sends_;
-    std::vector<std::unique_ptr<receive_op>> receives_;
+    call_messages messages_;
     std::shared_ptr<sweep_task> task_;
     std::shared_ptr<shared_work> work_;
 };

@@ -21,7 +21,7 @@ struct prefix_scan {
         doubling(s, c);
     }
 
-    static bool work(const team_buffers& here, const call& c, int /*slice*/, std::size_t offset,
+    static void work(const team_buffers& here, const call& c, int /*slice*/, std::size_t offset,
                      std::size_t size) {
         const immediate doer(c);
         tile one;
@@ -29,20 +29,16 @@ struct prefix_scan {
         doer.for_each_tile(offset, size, [&](std::size_t at, std::size_t bytes) {
             along(doer, here, nullptr, at, bytes, {one.bytes.data(), other.bytes.data()});
         });
-        return true;
     }
 
     static void across(schedule& s, const call& c, const hierarchy& h) {
-        h.carry(
-            s, c.agreed, c.element,
-            [&](std::size_t offset, std::size_t size) {
-                const std::span<std::byte> before(s.scratch(size), size);
-                prefix_scan<false>::portable(s, {{h.reduced(s, offset, size), size}, before, c.element});
-                s.wait();
-                const std::array spares{Inclusive ? nullptr : s.scratch(size), before.data()};
-                s.fuse(
-                    [&] { along(s, h.here, h.process > 0 ? before.data() : nullptr, offset, size, spares); });
-            });
+        h.carry(s, c.agreed, c.element, [&](std::size_t offset, std::size_t size) {
+            const std::span<std::byte> before(s.scratch(size), size);
+            prefix_scan<false>::portable(s, {{h.reduced(s, offset, size), size}, before, c.element});
+            s.wait();
+            const std::array spares{Inclusive ? nullptr : s.scratch(size), before.data()};
+            s.fuse([&] { along(s, h.here, h.process > 0 ? before.data() : nullptr, offset, size, spares); });
+        });
     }
 
 private:

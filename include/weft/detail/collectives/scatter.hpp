@@ -29,29 +29,27 @@ struct scattering_from_root {
         s.copy(c.out.data(), c.in.data() + c.in_blocks.offset(c.root), c.out.size());
     }
 
-    static bool work(const team_buffers& here, const call& c, int rank, std::size_t offset,
+    static void work(const team_buffers& here, const call& c, int rank, std::size_t offset,
                      std::size_t size) {
         const blocks cut = Listed ? blocks(here[c.root].in_offsets) : c.in_blocks;
-        if (cut.bytes(rank) != here[rank].share) return false;
+        if (cut.bytes(rank) != here[rank].share)
+            return here.report(rank, {c.root, cut.bytes(rank), rank, here[rank].share});
         immediate::copy(here[rank].out + offset, here[c.root].in + cut.offset(rank) + offset, size);
-        return true;
     }
 
 private:
     static void down_the_tree(schedule& s, const collective_call& c) {
-        s.rooted_at(
-            c.root,
-            [&] {
-                const std::size_t held = c.in_blocks.bytes(0, binomial(s).subtree(s.rank()));
-                std::byte* const own = s.scratch(held);
-                if (s.rank() == 0) {
-                    const std::size_t before_root = c.in_blocks.offset(c.root);
-                    s.copy(own, c.in.data() + before_root, held - before_root);
-                    s.copy(own + held - before_root, c.in.data(), before_root);
-                }
-                scatter_down(s, own, c.in_blocks);
-                s.copy(c.out.data(), own, c.out.size());
-            });
+        s.rooted_at(c.root, [&] {
+            const std::size_t held = c.in_blocks.bytes(0, binomial(s).subtree(s.rank()));
+            std::byte* const own = s.scratch(held);
+            if (s.rank() == 0) {
+                const std::size_t before_root = c.in_blocks.offset(c.root);
+                s.copy(own, c.in.data() + before_root, held - before_root);
+                s.copy(own + held - before_root, c.in.data(), before_root);
+            }
+            scatter_down(s, own, c.in_blocks);
+            s.copy(c.out.data(), own, c.out.size());
+        });
     }
 };
 

@@ -50,10 +50,11 @@ public:
         return finished_ == shares_;
     }
 
-    bool disagreement() const noexcept {
+    // Once done.
+    const size_dispute* dispute() const noexcept {
         for (int i = 0; i < shares_; ++i)
-            if (share(i).disagreement) return true;
-        return false;
+            if (share(i).disagreement) return &share(i).dispute;
+        return nullptr;
     }
 
     bool exhausted() const noexcept { return exhausted_.load(std::memory_order_relaxed) >= shares_; }
@@ -88,8 +89,7 @@ private:
             }
             const std::size_t start = how_->shares == sharing::by_slice ? slices_.offset(index) : 0;
             const std::size_t size = std::min(count * unit_, bytes_in(index) - first * unit_);
-            if (!how_->work(here_, *call_, index, start + first * unit_, size))
-                share(index).disagreement = true;
+            how_->work(here_, *call_, index, start + first * unit_, size);
             if (share(index).units.count_done(count) == units && all_done()) here_.members->notify_all();
             return true;
         }

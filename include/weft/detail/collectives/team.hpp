@@ -5,24 +5,11 @@
 // the last of each eight to arrive merges their cards, so nobody has to be scheduled twice.
 #pragma once
 
-#include <weft/detail/collectives/call.hpp>
+#include <weft/detail/collectives/signature.hpp>
 #include <weft/detail/progress/engine.hpp>
 #include <weft/detail/progress/task.hpp>
 
 namespace weft::detail {
-
-// What the ranks of a call must agree on. Once they do, no size that follows from it can overrun a buffer.
-struct signature {
-    static constexpr std::uint32_t disagreement = 0xff;
-    static constexpr std::uint32_t reproducible = 0x100;
-
-    std::uint32_t collective = 0;  // and the flag above
-    std::uint32_t element = 0;
-    std::uint64_t agreed = 0;
-    std::int32_t root = 0;
-
-    bool operator==(const signature&) const = default;
-};
 
 // A rank's buffers, as its card shows them.
 struct rank_buffers {
@@ -80,6 +67,7 @@ public:
         work_counter units;
         std::atomic<bool> disagreement{false};
         std::atomic<bool> released{false};  // of member 0: it has done the whole call, for all
+        size_dispute dispute;               // by whoever sets `disagreement`; published with its units
     };
 
     explicit team(std::vector<engine*> members) : members_(std::move(members)), shares_(2 * members_.size()) {
@@ -118,11 +106,11 @@ public:
             return true;
         }
 
-        // Once complete: a call that differs from this rank's, or null.
-        const signature* differing_call(const signature& call) const noexcept {
+        // Once complete: whether all calls are equal to this rank's. Every rank gets the same answer.
+        bool unanimous(const signature& call) const noexcept {
             for (card_slot& each : top)
-                if (&each != own && each.call(phase) != call) return &each.call(phase);
-            return nullptr;
+                if (&each != own && each.call(phase) != call) return false;
+            return true;
         }
 
         // Once agreed: writes the merged data of all cards. `own_data` is what this rank laid down.
@@ -146,6 +134,24 @@ public:
         met.merge(data, own_data, into);
     }
 
+    // Where the calls of a phase are not all equal, the tree has merged nothing: these are the members'
+    // cards.
+    phase_view members_in(std::uint32_t phase) noexcept {
+        return {std::span(slots_).first(members_.size()), nullptr, phase};
+    }
+
+    // Two members whose calls conflict, the same two for whoever asks. Each call is tried where it first
+    // occurs.
+    [[gnu::cold]] std::optional<std::pair<int, int>> find_conflict(std::uint32_t phase) noexcept {
+        const auto call = [&](int member) -> const signature& { return slot_of(member).call(phase); };
+        for (int later = 1; later < size(); ++later) {
+            if (call(later) == call(later - 1)) continue;
+            for (int earlier = 0; call(earlier) != call(later); ++earlier)
+                if (conflict(call(earlier), call(later))) return std::pair(earlier, later);
+        }
+        return std::nullopt;
+    }
+
     void notify_all() const noexcept {
         for (engine* member : members_) member->notify();
     }
@@ -167,8 +173,8 @@ private:
 
             card_slot& parent = slots_[level + index];
             parent.call(phase) = own;
-            if (const phase_view below{group, nullptr, phase}; below.differing_call(own) != nullptr) {
-                parent.call(phase).collective = signature::disagreement;
+            if (const phase_view below{group, nullptr, phase}; !below.unanimous(own)) {
+                parent.call(phase) = {};
             } else {
                 below.merge({data.bytes, data.op, data.source % fan % group.size()}, nullptr,
                             parent.data(phase, data.bytes));
@@ -194,6 +200,12 @@ struct team_buffers {
     int size() const noexcept { return members->size(); }
     const rank_buffers& operator[](int member) const noexcept {
         return members->slot_of(member).buffers(phase);
+    }
+
+    // For the work on a share, which cannot be done.
+    [[gnu::cold]] void report(int share, const size_dispute& found) const noexcept {
+        team::share& of = members->share_of(phase, share);
+        if (!of.disagreement.exchange(true)) of.dispute = found;
     }
 };
 

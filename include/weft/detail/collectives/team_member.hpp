@@ -31,12 +31,24 @@ public:
 
     team::phase_view view() const noexcept { return team_.watch(phase_, index_); }
 
-    // Once all have arrived: returns a call that differs from this rank's, or else merges the cards' data.
-    [[gnu::always_inline]] const signature* conclude(const team::phase_view& all, const signature& own,
-                                                     const card_plan& plan) const {
-        const signature* const other = all.differing_call(own);
-        if (other == nullptr && plan.into != nullptr) team_.conclude(all, plan.data, plan.from, plan.into);
-        return other;
+    // Once all have arrived: merges the cards' data, if all calls are equal.
+    [[gnu::always_inline]] bool conclude(const team::phase_view& all, const signature& own,
+                                         const card_plan& plan) const {
+        if (!all.unanimous(own)) return false;
+        if (plan.into != nullptr) team_.conclude(all, plan.data, plan.from, plan.into);
+        return true;
+    }
+
+    // The same where they are not. If two conflict it says how; `ranks` has each member's rank.
+    [[gnu::cold]] std::optional<std::string> reconcile(const card_plan& plan,
+                                                       std::span<const int> ranks) const {
+        if (const auto members = team_.find_conflict(phase_)) {
+            const auto [one, other] = *members;
+            return disagreement(ranks[static_cast<std::size_t>(one)], team_.slot_of(one).call(phase_),
+                                ranks[static_cast<std::size_t>(other)], team_.slot_of(other).call(phase_));
+        }
+        if (plan.into != nullptr) team_.members_in(phase_).merge(plan.data, nullptr, plan.into);
+        return std::nullopt;
     }
 
     team_buffers buffers() const noexcept { return {&team_, phase_, index_}; }

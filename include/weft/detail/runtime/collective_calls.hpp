@@ -21,6 +21,7 @@ inline observed_call seen(const collective_arguments& given) noexcept {
     what.in = given.in;
     what.out = given.out;
     what.element = given.type.size();
+    what.digest = given.type.digest();
     what.root = given.root;
     what.op = given.op;
     const call_checker is(comm.site(name_of(given.kind)), comm.rank, comm.size, what, given.in_counts,

@@ -7,7 +7,7 @@
 namespace weft::detail {
 
 // Processes compare this at start. It changes with any layout or meaning of bytes that they exchange.
-inline constexpr std::uint32_t wire_version = 2;
+inline constexpr std::uint32_t wire_version = 3;
 
 enum class packet_kind : std::uint8_t {
     // Between endpoints.
@@ -34,7 +34,7 @@ struct packet_header {
     std::uint32_t stamp = 0;  // the transport's own: a position in a ring, or a sequence number
     std::uint16_t size = 0;   // of the payload
     packet_kind kind = packet_kind::eager;
-    std::uint8_t check = 0;  // a digest of the collective call that a message is part of
+    std::uint8_t check = 0;  // the form of a collective's message, or a service's slot and verb
     std::int32_t source = 0;
     std::int32_t tag = 0;
     std::uint64_t context = 0;

@@ -1,0 +1,91 @@
+// How a collective's messages say which call they are part of.
+//
+// Data goes behind a label in one message. Large data, which is not worth copying for that, goes in a message
+// of its own after one with the label and its size. Receives need no wildcard, so any message that a rank
+// sends in error meets the next receive from that rank, or is left over.
+#pragma once
+
+#include <weft/detail/collectives/signature.hpp>
+#include <weft/detail/messaging/inbox.hpp>
+
+namespace weft::detail {
+
+struct label {
+    // Copying this much twice takes about as long as a second message through shared memory.
+    static constexpr std::size_t most_data = 8 << 10;
+
+    // The `check` of a message's header.
+    enum form : std::uint8_t { absent, before_data, before_size };
+
+    // Of a message that has one.
+    static label read(const std::byte* message) noexcept {
+        label found;
+        std::memcpy(static_cast<void*>(&found), message, sizeof found);
+        return found;
+    }
+
+    bool operator==(const label&) const = default;
+
+    [[no_unique_address]] signature call;
+    std::uint32_t sequence = 0;  // of the call among its communicator's, from 1; it wraps around
+};
+static_assert(sizeof(label) == 24);  // with a header and 16 bytes of data, a cache line
+
+// An endpoint's latest calls that use messages. A mismatch may show only after the call has returned.
+class call_history {
+public:
+    void add(std::uint64_t context, int rank, const label& call) noexcept {
+        entries_[added_++ % entries_.size()] = {context, rank, call};
+    }
+
+    // For a message of a collective that no receive has taken: both calls, if this rank made another.
+    [[gnu::cold]] std::optional<std::string> contradiction(const early_message& kept) const {
+        const std::optional<label> theirs = label_of(kept);
+        return theirs ? contradiction(kept.key(), *theirs) : std::nullopt;
+    }
+
+    // The same once this rank's calls have ended, when every such message is a mismatch. Nothing for large
+    // data, whose label is left over too.
+    [[gnu::cold]] std::optional<std::string> leftover(const early_message& kept) const {
+        const std::optional<label> theirs = label_of(kept);
+        return theirs ? std::optional(stray(kept.key(), *theirs)) : std::nullopt;
+    }
+
+    // Why a message has found no receive in the call that it is part of.
+    [[gnu::cold]] std::string stray(const envelope& from, const label& theirs) const {
+        return contradiction(from, theirs)
+            .value_or(
+                join({"rank ", from.source, " calls ", theirs.call.words(), " as collective ",
+                      theirs.sequence, " of its communicator, and no call of this rank takes its message"}));
+    }
+
+private:
+    struct entry {
+        std::uint64_t context = 0;
+        int rank = 0;
+        label own;
+    };
+
+    static std::optional<label> label_of(const early_message& kept) noexcept {
+        if (kept.key().context % 2 == 0 || kept.check == label::absent || kept.copy.data() == nullptr ||
+            kept.offer.bytes < sizeof(label))
+            return std::nullopt;
+        return label::read(kept.copy.data());
+    }
+
+    [[gnu::cold]] std::optional<std::string> contradiction(const envelope& from, const label& theirs) const {
+        for (const auto& [context, rank, own] : entries_) {
+            if (context == from.context && own.sequence == theirs.sequence &&
+                conflict(own.call, theirs.call)) {
+                return join({disagreement(rank, own.call, from.source, theirs.call), ", as collective ",
+                             own.sequence, " of their communicator"});
+            }
+        }
+        return std::nullopt;
+    }
+
+    std::array<entry, 64> entries_;
+    std::size_t added_ = 0;
+};
+
+}  // namespace weft::detail
