@@ -1,4 +1,4 @@
-#include "support/forked.hpp"
+#include "support/bare_links.hpp"
 
 #include <weft/detail/transport/ucx/worker.hpp>
 #include <weft/executor.hpp>
@@ -120,29 +120,6 @@ bool deny_cross_memory_attach() {
     const sock_fprog program{rules.size(), rules.data()};
     return ::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0;
 }
-
-// Three links in one process, which advance only when a test polls them.
-struct bare_links final : weft::detail::link::sink {
-    bare_links() {
-        weft::detail::make_ucx_links(3, all);
-        all.erase(all.begin());  // the overlay's
-        const auto book = std::make_shared<weft::detail::address_book>();
-        for (const auto& each : all) book->push_back({each->address(), true});
-        for (int number = 0; const auto& each : all) each->introduce(book, number++);
-    }
-
-    void send(std::size_t from, int to, std::size_t size) {
-        std::fill_n(all[from]->draft(size), size, std::byte{});
-        all[from]->send(to, size, nullptr);
-    }
-
-    void arrived(int /*from*/, weft::detail::byte_view /*packet*/) override {}
-    void arrived(const weft::detail::link::bulk& /*held*/) override {}
-    void lost(int peer, const std::string& /*why*/) override { losses.push_back(peer); }
-
-    std::vector<std::unique_ptr<weft::detail::link>> all;
-    std::vector<int> losses;
-};
 
 // In a process of its own, so that a crash or an exception shows.
 void survives(const std::function<void(bare_links&)>& body) {

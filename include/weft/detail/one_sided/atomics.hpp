@@ -6,6 +6,22 @@
 
 namespace weft::detail {
 
+// Orders all earlier loads and stores before all later ones, plain ones too.
+[[gnu::always_inline]] inline void full_fence() noexcept {
+#if defined(__x86_64__)
+    asm volatile("lock orq $0, (%%rsp)" : : : "memory", "cc");  // Clang's fence is the slower mfence
+#else
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+#endif
+}
+
+// Makes an atomic update such a fence. Where it is a pair of instructions, a later access can pass its store.
+[[gnu::always_inline]] inline void fence_after_update() noexcept {
+#if !defined(__x86_64__) && !defined(__ARM_FEATURE_ATOMICS)
+    full_fence();
+#endif
+}
+
 // Returns the old value.
 template <class T>
 [[gnu::always_inline]] inline T apply(update what, T& word, T operand, T expected = {}) noexcept {
@@ -40,14 +56,12 @@ void visit_scalar(std::uint8_t code, auto visit) {
 
 // The operands need not be aligned.
 inline void accumulate_into(std::uint8_t scalar, update what, std::byte* target, byte_view operands) {
-    visit_scalar(
-        scalar,
-        [&]<class T>(T operand) {
-            for (std::size_t at = 0; at < operands.size(); at += sizeof(T)) {
-                std::memcpy(&operand, &operands[at], sizeof operand);
-                apply(what, *reinterpret_cast<T*>(target + at), operand);
-            }
-        });
+    visit_scalar(scalar, [&]<class T>(T operand) {
+        for (std::size_t at = 0; at < operands.size(); at += sizeof(T)) {
+            std::memcpy(&operand, &operands[at], sizeof operand);
+            apply(what, *reinterpret_cast<T*>(target + at), operand);
+        }
+    });
 }
 
 }  // namespace weft::detail

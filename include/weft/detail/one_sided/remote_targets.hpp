@@ -37,23 +37,27 @@ public:
 
     // Of one world rank, or with no_rank of all.
     void begin_flush(int only) {
-        std::erase_if(
-            unflushed_,
-            [&](target* each) {
-                if (only != no_rank && each->world_rank != only) return false;
-                if (std::exchange(each->unflushed_puts, false) && !at_.link()->flush(each->world_rank, this))
-                    ++pending_;
-                if (std::exchange(each->unflushed_orders, false))
-                    server.send(each->world_rank, window, window_server::ping,
-                                {.ticket = server.expect_answer(answers_.emplace_back())});
-                each->listed = false;
-                return true;
-            });
+        std::erase_if(unflushed_, [&](target* each) {
+            if (only != no_rank && each->world_rank != only) return false;
+            if (std::exchange(each->unflushed_puts, false) && !at_.link()->flush(each->world_rank, this))
+                ++pending_;
+            if (std::exchange(each->unflushed_orders, false))
+                server.send(each->world_rank, window, window_server::ping,
+                            {.ticket = server.expect_answer(answers_.emplace_back())});
+            each->listed = false;
+            return true;
+        });
     }
 
     bool flushed() noexcept {
         while (!answers_.empty() && answers_.front().arrived) answers_.pop_front();
         return pending_ == 0 && answers_.empty();
+    }
+
+    // Once it is flushed, for good.
+    void release() noexcept {
+        for (auto& [rank, each] : targets_)
+            if (each.memory) each.memory->release();
     }
 
     window_server& server;

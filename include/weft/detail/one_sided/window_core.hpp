@@ -16,8 +16,7 @@ public:
           table_(allocate_window(comm_, count, element)),
           segments_(table_->segments.data()) {
         if (!core_.ranks->in_one_process())
-            core_.enter(
-                "window", [&] { remote_.emplace(at_, server_of(core_), core_.context); });
+            core_.enter("window", [&] { remote_.emplace(at_, server_of(core_), core_.context); });
     }
     window_core(window_core&&) = delete;
 
@@ -58,16 +57,14 @@ public:
     // Null where loads and stores cannot reach.
     [[gnu::always_inline]] std::byte* direct(const char* name, int rank) {
         return core_.enter(
-            name,
-            [&]() __attribute__((always_inline)) {
+            name, [&]() __attribute__((always_inline)) {
                 return segments_[rank].start != nullptr ? segments_[rank].start : reach(rank).memory->mapped;
             });
     }
 
     void transfer(const char* name, direction way, const region& local, int rank, const destination& remote) {
         observe(
-            name, rank, local.size,
-            [&]() __attribute__((always_inline)) {
+            name, rank, local.size, [&]() __attribute__((always_inline)) {
                 if (std::byte* const base = direct(name, rank)) [[likely]] {
                     copy(way, local, base, remote);
                     return serve(light_call);
@@ -102,7 +99,7 @@ public:
                     return;
                 }
                 old = apply(what, *reinterpret_cast<T*>(base + start), operand, expected);
-                if (what != update::load) wake(rank);
+                if (what != update::load) fence_after_update(), wake(rank);
                 serve(what <= update::compare_exchange ? spinning_call : light_call);
             });
         return old;
@@ -144,6 +141,7 @@ public:
                     name, rank, window_server::atomic,
                     {signal, 1, 0, 0, scalar_code<std::uint64_t>, static_cast<unsigned>(update::add)}, {});
             apply(update::add, *reinterpret_cast<std::uint64_t*>(counters + signal), std::uint64_t{1});
+            fence_after_update();
             signals.wake(rank);
             serve(light_call);
         });
@@ -153,7 +151,7 @@ public:
     [[gnu::always_inline]] void flush(int rank) {
         const bool clean = core_.enter(
             "flush", [&]() __attribute__((always_inline)) {
-                fence_.exchange(0);  // orders plain stores to direct memory
+                full_fence();  // for direct memory
                 return !remote_ || remote_->clean();
             });
         clean ? serve(light_call) : flush_remote(rank);
@@ -187,8 +185,9 @@ private:
 
     [[gnu::always_inline]] void observe(const char* name, int rank, std::size_t bytes, auto body) const {
         core_.observe(
-            {operation_kind::one_sided, name, rank, 0, bytes},
-            [&]() __attribute__((always_inline)) { return body(), status{}; });
+            {operation_kind::one_sided, name, rank, 0, bytes}, [&]() __attribute__((always_inline)) {
+                return body(), status{};
+            });
     }
 
     [[gnu::always_inline]] static void serve(int weight) {
@@ -246,12 +245,10 @@ private:
     [[gnu::noinline]] std::uint64_t ask(const char* name, int rank, window_server::order lead) {
         core_.require_waiting_allowed(name);
         window_server::answer reply;
-        core_.enter(
-            name,
-            [&] {
-                lead.ticket = remote_->server.expect_answer(reply);
-                remote_->server.send(core_.world_rank(rank), core_.context, window_server::atomic, lead);
-            });
+        core_.enter(name, [&] {
+            lead.ticket = remote_->server.expect_answer(reply);
+            remote_->server.send(core_.world_rank(rank), core_.context, window_server::atomic, lead);
+        });
         core_.await_held(name, [&] { return reply.arrived; });
         return reply.value;
     }
@@ -275,17 +272,17 @@ private:
         serve(light_call);
     }
 
-    // It waits for the last batch to have left, which bounds the memory.
+    // Returns once all has left but the open batch, which bounds the memory too.
     [[gnu::noinline]] void gather(const char* name, int rank, window_server::word_update one,
                                   region operand) {
         const int to = core_.world_rank(rank);
         pack(operand, 0, std::as_writable_bytes(std::span(&one.operand, 1)).first(operand.size));
-        if (!thread_state::current()->in_handler)
-            core_.await_held(name, [&] { return at_.has_sent_all(to); });
         core_.enter(name, [&] {
             remote_->mark(reach(rank), &remote_targets::target::unflushed_orders);
             remote_->server.gather(to, core_.context, one);
         });
+        if (!thread_state::current()->in_handler)
+            core_.await_held(name, [&] { return at_.has_sent_all(to); });
         serve(light_call);
     }
 
@@ -298,6 +295,7 @@ private:
                 remote_->begin_flush(rank == no_rank ? no_rank : core_.world_rank(rank));
             return begun && remote_->flushed();
         });
+        full_fence();
     }
 
     // Retiring: flush, meet the other ranks at a barrier, and free the memory.
@@ -317,6 +315,7 @@ private:
     }
 
     bool leave() noexcept {
+        remote_->release();
         remote_->server.withdraw(core_.context);
         list<progress_hook>::remove(*this);
         delete this;
@@ -339,7 +338,6 @@ private:
     std::optional<remote_targets> remote_;  // if the window spans processes
     int accesses_ = 0;                      // puts and gets that the link has not finished
     std::optional<collective_op> last_barrier_;
-    std::atomic<int> fence_{0};
 };
 
 }  // namespace weft::detail

@@ -24,6 +24,11 @@ public:
 class remote_memory {
 public:
     virtual ~remote_memory() = default;
+
+    // For the thread that uses the link, once no access is under way. Without it, the link may keep the
+    // memory mapped for as long as it lasts itself.
+    virtual void release() noexcept {}
+
     std::byte* mapped = nullptr;  // null where loads and stores cannot reach it
 };
 

@@ -2,9 +2,13 @@
 #pragma once
 
 #include <weft/detail/api/owned.hpp>
+#include <weft/detail/base/spare_memory.hpp>
 #include <weft/detail/transport/link.hpp>
 #include <weft/detail/transport/ucx/segment_pin.hpp>
 
+#include <pthread.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
 #include <ucp/api/ucp.h>
 
 #include <cstdio>
@@ -23,10 +27,10 @@ inline void check(ucs_status_t status, const char* call) {
 }
 
 // Of the library that was loaded, which need not be that of the headers.
-inline bool is_at_least(unsigned major, unsigned minor) noexcept {
+inline bool is_at_least(unsigned major, unsigned minor, unsigned patch = 0) noexcept {
     std::array<unsigned, 3> version{};
     ucp_get_version(version.data(), &version[1], &version[2]);
-    return version >= std::array{major, minor, 0U};
+    return version >= std::array{major, minor, patch};
 }
 
 // Whether UCX probes idle connections. Over shared memory, that is how a dead peer is noticed.
@@ -34,10 +38,14 @@ enum class keepalive : bool { off, on };
 
 class context {
 public:
-    [[gnu::cold]] explicit context(keepalive wanted)
-        : probes(wanted), handle_(start({true, true})), found_(available()) {
-        // Before 1.17, each worker warns of settings for a transport that is not there.
-        if (!has_prefixes() && !(found_.shared_memory && found_.tcp)) handle_ = start(found_);
+    [[gnu::cold]] context(keepalive wanted, int workers)
+        : probes(wanted), workers_(static_cast<std::size_t>(workers)) {
+        require_spare_descriptors();
+        require_spare_memory(default_stack_size() + first_buffers, "UCX's thread");
+        handle_ = start({true, true});
+        found_ = available();
+        // Up to 1.20.0, each worker warns of settings for a transport that is not there.
+        if (!is_at_least(1, 20, 1) && !(found_.shared_memory && found_.tcp)) handle_ = start(found_);
     }
     context(context&&) = delete;
     ~context() {
@@ -49,6 +57,12 @@ public:
     // Whether a device may move data while nobody calls UCX.
     bool offloads() const noexcept { return found_.devices; }
 
+    // Before a new worker or connection. UCX may crash if it runs out, and all workers may connect at once.
+    void require_spare_resources() const {
+        require_spare_descriptors();
+        require_spare_memory(workers_ * first_buffers, "UCX's buffers");
+    }
+
     // One of its workers will never be destroyed, so it must not be either.
     void abandon() const noexcept { abandoned_ = true; }
 
@@ -57,13 +71,32 @@ public:
 private:
     using handle = owned<ucp_context_h, ucp_cleanup>;
 
+    static constexpr std::size_t first_buffers = 2 << 20;  // of a worker over tcp
+
     struct transports {
-        bool shared_memory;
-        bool tcp;
+        bool shared_memory = false;
+        bool tcp = false;
         bool devices = false;
     };
 
     static bool has_prefixes() noexcept { return is_at_least(1, 17); }
+
+    static std::size_t default_stack_size() noexcept {
+        pthread_attr_t defaults;
+        std::size_t bytes = 0;
+        ::pthread_attr_init(&defaults);
+        ::pthread_attr_getstacksize(&defaults, &bytes);
+        ::pthread_attr_destroy(&defaults);
+        return bytes;
+    }
+
+    // Whether its peers may open /proc/<pid>/fd, which takes the right to trace this process.
+    static bool shows_descriptors() noexcept {
+        constexpr ino_t initial_user_namespace = 0xefff'fffd;
+        struct stat own {};
+        return ::prctl(PR_GET_DUMPABLE) == 1 &&
+               (::stat("/proc/self/ns/user", &own) != 0 || own.st_ino == initial_user_namespace);
+    }
 
     // A default only: whatever the user has set in the environment, under any of its names, stands.
     [[gnu::cold]] static void suggest(ucp_config_t* config, const std::string& key, const char* value,
@@ -89,6 +122,10 @@ private:
                     {"UCX_MM_FIFO_SIZE", "UCX_POSIX_FIFO_SIZE", "UCX_SYSV_FIFO_SIZE"});
             suggest(read, "MM_RX_BUFS_GROW", "96",
                     {"UCX_MM_RX_BUFS_GROW", "UCX_POSIX_RX_BUFS_GROW", "UCX_SYSV_RX_BUFS_GROW"});
+            // Only where it must be, since a killed process leaves named segments in /dev/shm.
+            if (!shows_descriptors())
+                suggest(read, has_prefixes() ? "POSIX_USE_PROC_LINK" : "USE_PROC_LINK", "n",
+                        {"UCX_POSIX_USE_PROC_LINK"});
         }
         if (present.tcp) {
             // With the default of 8 KiB, 1 MiB takes several times as long. The two must fit each other.
@@ -96,6 +133,9 @@ private:
             const std::string prefix = has_prefixes() ? "TCP_" : "";
             for (const char* key : {"TX_SEG_SIZE", "RX_SEG_SIZE"})
                 suggest(read, prefix + key, "257k", {"UCX_TCP_TX_SEG_SIZE", "UCX_TCP_RX_SEG_SIZE"});
+            // Buffers of that size would come 6 MiB at a time, and only half-sent packets keep one.
+            suggest(read, prefix + "TX_BUFS_GROW", "2", {"UCX_TCP_TX_BUFS_GROW"});
+            suggest(read, prefix + "RX_BUFS_GROW", "2", {"UCX_TCP_RX_BUFS_GROW"});
         }
 
         ucp_params_t parameters{};
@@ -123,6 +163,7 @@ private:
         return {memory > 0, tcp > 0, count(" resource ") > memory + tcp + count(" self/") + count(" cma/")};
     }
 
+    const std::size_t workers_;
     handle handle_;
     transports found_;
     mutable std::atomic<bool> abandoned_{false};

@@ -4,6 +4,8 @@
 #include <weft/detail/api/entry_point.hpp>
 #include <weft/detail/api/set_calls.hpp>
 #include <weft/detail/transport/ucx/context.hpp>
+#include <weft/detail/transport/ucx/pool_watch.hpp>
+#include <weft/detail/transport/ucx/signals.hpp>
 
 #include <ucp/api/ucp.h>
 
@@ -14,7 +16,7 @@ namespace weft::detail::ucx {
 class worker final : public link {
 public:
     [[gnu::cold]] explicit worker(std::shared_ptr<const context> owner) : context_(std::move(owner)) {
-        require_spare_descriptors();
+        context_->require_spare_resources();
         ucp_worker_params_t parameters{};
         parameters.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE;
         parameters.thread_mode = UCS_THREAD_MODE_SERIALIZED;  // no lock, and any thread may be the one
@@ -29,7 +31,7 @@ public:
 
     [[gnu::cold]] ~worker() override {
         shut(errc::cancelled);
-        keys_.for_each([](key& each) { each.forget(); });
+        keys_.for_each([](key& each) { each.release(); });
         if (abandoned_) {
             context_->abandon();
             std::ignore = worker_.release();
@@ -62,34 +64,29 @@ public:
 
     bool send(int to, std::size_t size, completion* done) override {
         return start(
-            draft_, &connect(to), done,
-            [&](ucp_ep_h endpoint, ucp_request_param_t& how, pending_call& own) {
+            draft_, &connect(to), done, [&](ucp_ep_h endpoint, ucp_request_param_t& how, pending_call& own) {
                 how.flags = UCP_AM_SEND_FLAG_EAGER;
                 return ucp_am_send_nbx(endpoint, packet_id, &self_, sizeof self_, own.bytes, size, &how);
             });
     }
 
     bool send_bulk(int to, const fragment_label& label, byte_view data, completion* done) override {
-        return start(
-            &connect(to), done,
-            [&](ucp_ep_h endpoint, ucp_request_param_t& how, pending_call& own) {
-                own.label = label;  // UCX reads the header until the send is over
-                how.flags = UCP_AM_SEND_FLAG_RNDV;
-                return ucp_am_send_nbx(endpoint, bulk_id, &own.label, sizeof label, data.data(), data.size(),
-                                       &how);
-            });
+        return start(&connect(to), done, [&](ucp_ep_h endpoint, ucp_request_param_t& how, pending_call& own) {
+            own.header = {label, self_};  // UCX reads it until the send is over
+            how.flags = UCP_AM_SEND_FLAG_RNDV;
+            return ucp_am_send_nbx(endpoint, bulk_id, &own.header, sizeof own.header, data.data(),
+                                   data.size(), &how);
+        });
     }
 
     bool fetch(const bulk& held, std::byte* into, completion* done) override {
-        return start(
-            nullptr, done,
-            [&](ucp_ep_h /*none*/, ucp_request_param_t& how, pending_call& /*own*/) {
-                bulks_.pop_back();
-                how.cb.recv_am = [](void* request, ucs_status_t status, std::size_t /*length*/, void* own) {
-                    on_end(request, status, own);
-                };
-                return ucp_am_recv_data_nbx(worker_.get(), held.handle, into, held.size, &how);
-            });
+        return start(nullptr, done, [&](ucp_ep_h /*none*/, ucp_request_param_t& how, pending_call& /*own*/) {
+            bulks_.pop_back();
+            how.cb.recv_am = [](void* request, ucs_status_t status, std::size_t /*length*/, void* own) {
+                on_end(request, status, own);
+            };
+            return ucp_am_recv_data_nbx(worker_.get(), held.handle, into, held.size, &how);
+        });
     }
 
     bool put(remote_memory& memory, std::size_t offset, byte_view data, completion* done) override {
@@ -114,11 +111,10 @@ public:
     }
 
     bool flush(int to, completion* done) override {
-        return start(
-            &connect(to), done,
-            [](ucp_ep_h endpoint, ucp_request_param_t& how, pending_call& /*own*/) {
-                return ucp_ep_flush_nbx(endpoint, &how);
-            });
+        return start(&connect(to), done,
+                     [](ucp_ep_h endpoint, ucp_request_param_t& how, pending_call& /*own*/) {
+                         return ucp_ep_flush_nbx(endpoint, &how);
+                     });
     }
 
     std::size_t pending() const noexcept override { return pending_; }
@@ -132,15 +128,21 @@ public:
     // UCX's callbacks only queue what arrives, since its progress must not be re-entered.
     bool poll(sink& into) override {
         if (shut_) return false;
+        pools_.check();
         const bool advanced = ucp_worker_progress(worker_.get()) != 0 || std::exchange(news_, false);
         if (trouble_) std::rethrow_exception(std::exchange(trouble_, nullptr));
         for (wire_reader queued(inbox_.view()); !queued.empty();) {
             const int from = queued.value<int>();
-            expect(from >= 0 && from < std::ssize(*book_) && from != self_, "its sender does not exist");
+            expect_peer(from);
             into.arrived(from, queued.sized());
         }
         inbox_.clear();
-        while (!bulks_.empty()) into.arrived(bulk(bulks_.back()));
+        while (!bulks_.empty()) {
+            const auto [from, held] = bulks_.back();
+            expect_peer(from);
+            connect(static_cast<int>(from));  // only closing a connection of its own cancels a fetch
+            into.arrived(held);
+        }
         if (!losses_.empty())
             for (const auto& [peer, status] : std::exchange(losses_, {}))
                 into.lost(peer, ucs_status_string(status));
@@ -149,13 +151,13 @@ public:
 
     void arm(wait_set& wakeups) override {
         if (shut_) return;
-        wakeups.watch(descriptor_);
         wakeups.limit(longest_sleep);
         const int rounds = context_->probes == keepalive::on ? keepalive_rounds : 1;
         for (int i = 0; i < rounds; ++i) news_ |= ucp_worker_progress(worker_.get()) != 0;
-        // It refuses once for each stale event, and for as long as sends wait on a full queue.
+        // It refuses once for each stale event, and for as long as sends wait on a full queue. Its
+        // descriptor may then stay readable, so only time ends the sleep.
         for (int tries = 0; tries < 3; ++tries) {
-            if (ucp_worker_arm(worker_.get()) == UCS_OK) return;
+            if (ucp_worker_arm(worker_.get()) == UCS_OK) return wakeups.watch(descriptor_);
             news_ |= ucp_worker_progress(worker_.get()) != 0;
         }
         wakeups.limit(short_sleep);
@@ -165,13 +167,17 @@ public:
     // map. So connections close this early only if nothing else will make UCX give a buffer back.
     //
     // UCX fails assertions of its own when it takes down connections to a dead peer. So after a death the
-    // worker is abandoned: it is drained, but only the process's exit frees it.
+    // worker is abandoned: it is drained, but only the process's exit frees it. It also fails them
+    // when it advances without memory, so then the worker is not even drained.
     [[gnu::cold]] void shut(errc why) noexcept override {
         if (std::exchange(shut_, true)) return;
-        abandoned_ = why == errc::peer_failed;
-        for (const bulk& held : std::exchange(bulks_, {})) ucp_am_data_release(worker_.get(), held.handle);
-        calls_.for_each([&](const pending_call& each) { frozen_ |= each.borrows; });
-        if (frozen_ && (!abandoned_ || context_->offloads())) disconnect();
+        abandoned_ = why == errc::peer_failed || pools_.starved();
+        for (const auto& [from, held] : std::exchange(bulks_, {}))
+            ucp_am_data_release(worker_.get(), held.handle);
+        frozen_ = borrowing() || pools_.starved();
+        if (!borrowing() || (abandoned_ && !context_->offloads())) return;
+        disconnect();
+        abandoned_ |= borrowing();  // only progress could advance them, and destruction fails an assertion
     }
 
     bool drain() noexcept override { return !frozen_ && ucp_worker_progress(worker_.get()) != 0; }
@@ -184,7 +190,6 @@ public:
 
     // The key to a lost peer's memory is empty. Accesses with it stay pending, for the job's failure to end.
     [[gnu::cold]] std::shared_ptr<remote_memory> reach(int owner, byte_view packed) override {
-        if (++keys_since_sweep_ > keys_at_sweep_) sweep_keys();
         wire_reader reader(packed);
         auto made = std::make_shared<key>();
         made->owner = &connect(owner);
@@ -223,6 +228,11 @@ private:
         std::size_t pending = 0;
     };
 
+    struct bulk_header {
+        fragment_label label;
+        std::int64_t from = -1;
+    };
+
     // An operation that UCX is busy with, and the bytes that it needs meanwhile.
     struct pending_call : list_hook<pending_call>, recycled {
         pending_call(worker& of, std::size_t size)
@@ -237,12 +247,13 @@ private:
         connection* to = nullptr;
         completion* done = nullptr;
         bool borrows = false;  // it works on memory of its caller
-        fragment_label label;
+        bulk_header header;
     };
 
     // Its user may let go on any thread, but only the worker's may destroy the handle.
     struct key final : remote_memory, list_hook<key> {
-        void forget() noexcept {
+        void release() noexcept override {
+            if (!keep) return;
             list<key>::remove(*this);
             handle.reset();
             const auto last = std::move(keep);
@@ -254,12 +265,14 @@ private:
         std::shared_ptr<key> keep;
     };
 
-    void sweep_keys() noexcept {
-        keys_since_sweep_ = keys_at_sweep_ = 0;
-        keys_.for_each([&](key& each) {
-            if (each.keep.use_count() == 1 && each.owner->pending == 0) return each.forget();
-            ++keys_at_sweep_;
-        });
+    bool borrowing() noexcept {
+        bool found = false;
+        calls_.for_each([&](const pending_call& each) { found |= each.borrows; });
+        return found;
+    }
+
+    void expect_peer(std::int64_t from) const {
+        expect(from >= 0 && from < std::ssize(*book_) && from != self_, "its sender does not exist");
     }
 
     const link_address& listed(int peer) const noexcept { return (*book_)[static_cast<std::size_t>(peer)]; }
@@ -277,8 +290,8 @@ private:
 
     [[gnu::noinline]] connection& connect(int peer) {
         connection& to = connections_[peer];
-        if (to.handle != nullptr) return to;
-        require_spare_descriptors();
+        if (to.handle != nullptr || shut_) return to;
+        context_->require_spare_resources();
         to = {.owner = this, .peer = peer};
         ucp_ep_params_t parameters{};
         parameters.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
@@ -310,7 +323,9 @@ private:
         }
         const auto open = [](void* request) { return ucp_request_check_status(request) == UCS_INPROGRESS; };
         const auto busy = [&] { return pending_ > 0 || std::ranges::any_of(closing, open); };
-        for (const auto deadline = clock::now() + closing_time; busy() && clock::now() < deadline;)
+        const auto deadline = clock::now() + closing_time;
+        // A device goes on by itself, so there is no deadline for UCX to cancel its transfers.
+        while (busy() && (clock::now() < deadline || (context_->offloads() && borrowing())))
             if (ucp_worker_progress(worker_.get()) == 0) std::this_thread::yield();
         std::ranges::for_each(closing, ucp_request_free);
     }
@@ -345,9 +360,9 @@ private:
         own->done = done;
         void* const request = call(to != nullptr ? to->handle : nullptr, how, *own);
         if (request == nullptr) return true;
-        if (UCS_PTR_IS_ERR(request)) {
-            report(to, UCS_PTR_STATUS(request));
-            return false;
+        if (const ucs_status_t status = take_outcome(request); status != UCS_INPROGRESS) {
+            if (status != UCS_OK) report(to, status);
+            return status == UCS_OK;
         }
         ++pending_;
         if (to != nullptr) ++to->pending;
@@ -355,7 +370,16 @@ private:
         return false;
     }
 
+    // Of a call that has just returned. UCX may hand out a request that has ended already.
+    static ucs_status_t take_outcome(void* request) noexcept {
+        if (UCS_PTR_IS_ERR(request)) return UCS_PTR_STATUS(request);
+        const ucs_status_t status = ucp_request_check_status(request);
+        if (status != UCS_INPROGRESS) ucp_request_free(request);
+        return status;
+    }
+
     static void on_end(void* request, ucs_status_t status, void* argument) noexcept {
+        if (!list<pending_call>::linked(*static_cast<pending_call*>(argument))) return;  // start() takes it
         const std::unique_ptr<pending_call> own(static_cast<pending_call*>(argument));
         worker& self = own->owner;
         ucp_request_free(request);
@@ -385,8 +409,9 @@ private:
         ucs_status_t outcome = UCS_OK;
         self.queue([&] {
             expect((how->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0, "bulk data came unannounced");
-            wire_reader reader({static_cast<const std::byte*>(header), header_size});
-            self.bulks_.push_back({reader.value<fragment_label>(), size, data});
+            const auto [label, from] =
+                wire_reader({static_cast<const std::byte*>(header), header_size}).value<bulk_header>();
+            self.bulks_.emplace_back(from, bulk{label, size, data});
             self.news_ = true;
             outcome = UCS_INPROGRESS;
         });
@@ -394,27 +419,26 @@ private:
     }
 
     std::shared_ptr<const context> context_;
+    pool_watch pools_;
     owned<ucp_worker_h, ucp_worker_destroy> worker_;
     int descriptor_ = -1;
     std::shared_ptr<const address_book> book_;
     int self_ = -1;
     bool shut_ = false;
     bool abandoned_ = false;
-    bool frozen_ = false;  // it has transfers that must never advance: their buffers have been given back
+    bool frozen_ = false;  // it must never advance: buffers have been given back, or it has no memory
     bool disconnected_ = false;
     bool news_ = false;  // something happened outside poll()
 
     std::unordered_map<int, connection> connections_;
     list<key> keys_;
-    std::size_t keys_at_sweep_ = 0;
-    std::size_t keys_since_sweep_ = 0;
     std::unique_ptr<pending_call> draft_;
     std::unique_ptr<pending_call> blank_;
     list<pending_call> calls_;
     std::size_t pending_ = 0;
 
     wire_writer inbox_;
-    std::vector<bulk> bulks_;
+    std::vector<std::pair<std::int64_t, bulk>> bulks_;  // with their senders
     std::vector<std::pair<int, ucs_status_t>> losses_;
     std::exception_ptr trouble_;
 };
@@ -428,8 +452,7 @@ namespace weft::detail {
 [[gnu::cold]] WEFT_ENTRY_POINT void make_ucx_links(int endpoints, std::vector<std::unique_ptr<link>>& links) {
     for (const auto& [probes, count] :
          {std::pair(ucx::keepalive::on, 1), std::pair(ucx::keepalive::off, endpoints)}) {
-        require_spare_descriptors();
-        const auto shared = std::make_shared<const ucx::context>(probes);
+        const auto shared = std::make_shared<const ucx::context>(probes, count);
         for (int i = 0; i < count; ++i) links.push_back(std::make_unique<ucx::worker>(shared));
     }
 }
