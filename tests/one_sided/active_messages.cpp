@@ -59,6 +59,23 @@ TEST_CASE("a sender runs out of room for one id, and for that id only") {
     });
 }
 
+TEST_CASE("an id that is handled now and then keeps its room, its order and its count") {
+    on_every_rank([](weft::comm& world) {
+        int expected = 0;
+        weft::subscription handler;
+        for (int round = 0; round < 30; ++round) {
+            handler = world.on_message(7, [&](auto got, int) {
+                expected += *reinterpret_cast<const int*>(got.data()) == expected;
+                if (expected % 20 == 0) handler = {};
+            });
+            for (int i = 0; i < 20; ++i)
+                world.post(std::vector(100, 20 * round + i), (world.rank() + 1) % world.size(), 7);
+            world.quiesce();
+        }
+        CHECK(expected == 600);
+    });
+}
+
 TEST_SUITE_END();
 TEST_SUITE_BEGIN("alone");
 
@@ -139,6 +156,28 @@ TEST_CASE("active messages leave nothing behind on communicators that are droppe
         };
         const std::size_t before = churn(100);
         CHECK(churn(20000) < before + 500);
+    });
+}
+
+TEST_CASE("an id leaves nothing behind once its handler has gone" * doctest::test_suite("resources")) {
+    on_threads(2, [](weft::comm& world) {
+        int id = 0;
+        const auto churn = [&](int rounds, int at_once, bool both_ways) {
+            for (int round = 0; round < rounds; ++round) {
+                std::vector<weft::subscription> handlers;
+                for (int i = 0; i < at_once; ++i, ++id) {
+                    if (both_ways || world.rank() == 0)
+                        handlers.push_back(world.on_message(id, [](auto, int) {}));
+                    if (both_ways || world.rank() == 1) world.post(i, 1 - world.rank(), id);
+                }
+                world.quiesce();
+            }
+            for (int i = 0; i < 2000; ++i) weft::this_thread::progress(), world.barrier();
+            return live_allocations();
+        };
+        const std::size_t before = churn(2, 1000, true);
+        CHECK(churn(50, 1000, true) < before + 5000);  // the recycler may keep some thousands
+        CHECK(churn(50, 1000, false) < before + 5000);
     });
 }
 

@@ -62,7 +62,7 @@ public:
     // Says what a context's topics are kept for. Once that is gone, so may be those without a handler.
     [[gnu::cold]] void enrol(std::uint64_t context, const std::shared_ptr<void>& communicator) {
         if (owners_.size() >= next_sweep_ && !thread_state::get().in_handler) sweep();
-        owners_.emplace(context, communicator);
+        owners_[context].communicator = communicator;
     }
 
     [[gnu::cold]] std::shared_ptr<handler_slot> subscribe(std::uint64_t context, int id,
@@ -75,13 +75,27 @@ public:
         return wanted.handler;
     }
 
+    // Once a handler has been unset. Its senders get all their room back, so that they can forget the id too.
+    [[gnu::cold]] void unsubscribed(std::uint64_t context, int id) {
+        const auto found = topics_.find({context, id});
+        if (found == topics_.end() || found->second.is_handled()) return;
+        topic& about = found->second;
+        const auto last = std::move(about.handler);  // what it has captured may call in here as it goes
+        for (auto next = about.partners.begin(); next != about.partners.end();) {
+            auto& [rank, each] = *next++;
+            send_refund(about, rank, each);
+            about.forget_if_settled(rank);
+        }
+        drop_if_empty(about);
+    }
+
     // A message of any size is let through while there is any room.
     bool has_room(const address& to) {
         return find(to.context, to.id).with(to.world_rank).credit.available() > 0;
     }
 
-    // `source` is this rank in the communicator.
-    void post(const address& to, int source, const region& data) {
+    // `source` is this rank in the communicator. False if some of it may still need this endpoint's progress.
+    bool post(const address& to, int source, const region& data) {
         topic& about = find(to.context, to.id);
         about.with(to.world_rank).credit.spend(charge_for(data.size));
         ++about.posted;
@@ -91,10 +105,11 @@ public:
             header(slot::active_messages, fits ? whole : part, to.context, source, to.id);
         fits ? at_.out.send_control(destination, label, data)
              : at_.out.send_fragments(destination, label, raw(std::uint64_t{data.size}), data, 0, data.size);
+        return destination.controls.empty() && destination.way->flushed();
     }
 
     [[gnu::cold]] totals count(std::uint64_t context) {
-        totals sum;
+        totals sum = owners_.at(context).of_dropped_topics;
         for (auto each = topics_.lower_bound({context, 0});
              each != topics_.end() && each->first.first == context; ++each) {
             const topic& one = each->second;
@@ -163,11 +178,25 @@ private:
         wire_writer parts;  // of a long message
     };
 
+    struct owner {
+        std::weak_ptr<void> communicator;
+        totals of_dropped_topics;
+    };
+
     struct topic : list_hook<topic> {
         partner& with(int rank) {
             if (rank != last_rank) [[unlikely]]
                 last = &partners[rank], last_rank = rank;
             return *last;
+        }
+        // Messages and a running handler refer to their partners.
+        void forget_if_settled(int rank) {
+            const partner& known = with(rank);
+            if (handler || !waiting.empty() || known.credit.available() < std::int64_t{room} ||
+                !known.parts.view().empty())
+                return;
+            partners.erase(rank);
+            last_rank = -1;
         }
         bool is_handled() const noexcept { return handler && handler->is_set(); }
         bool is_idle() const noexcept {
@@ -187,9 +216,11 @@ private:
         partner* last = nullptr;
     };
 
+    topic*& recent_slot(int id) noexcept { return recent_[static_cast<unsigned>(id) % recent_.size()]; }
+
     topic& find(std::uint64_t context, int id) {
         const std::pair key(context, id);
-        topic*& recent = recent_[static_cast<unsigned>(id) % recent_.size()];
+        topic*& recent = recent_slot(id);
         if (recent == nullptr || recent->key != key) [[unlikely]]
             (recent = &topics_[key])->key = key;
         return *recent;
@@ -198,20 +229,43 @@ private:
     // It may come after its topic was swept.
     void take_refund(int sender, const packet_header& header, std::uint64_t returned) {
         const auto about = topics_.find({header.context, header.tag});
-        if (about != topics_.end()) about->second.with(sender).credit.regain(returned);
+        if (about == topics_.end()) return;
+        about->second.with(sender).credit.regain(returned);
+        about->second.forget_if_settled(sender);
+        drop_if_empty(about->second);
+    }
+
+    void send_refund(const topic& about, int world_rank, partner& to) {
+        const std::uint64_t debt = to.credit.take_debt();
+        if (debt == 0) return;
+        at_.out.send_control(at_.peer(world_rank),
+                             header(slot::active_messages, refund, about.key.first, 0, about.key.second),
+                             read_only(raw(debt)));
+    }
+
+    void drop_if_empty(topic& about) {
+        if (about.handler || !about.partners.empty()) return;
+        const auto key = about.key;
+        totals& kept = owners_[key.first].of_dropped_topics;
+        kept.posted += about.posted;
+        kept.handled += about.handled;
+        if (list<topic>::linked(about)) list<topic>::remove(about);
+        recent_slot(key.second) = nullptr;
+        topics_.erase(key);
     }
 
     [[gnu::cold]] void sweep() noexcept {
         decltype(topics_) dropped;  // last, since what a handler has captured may call in here as it goes
         for (auto next = topics_.begin(); next != topics_.end();) {
             const auto each = next++;
-            const auto owner = owners_.find(each->first.first);
-            if (owner != owners_.end() && owner->second.expired() && each->second.is_idle())
+            const auto of = owners_.find(each->first.first);
+            if (of != owners_.end() && of->second.communicator.expired() && each->second.is_idle())
                 dropped.insert(topics_.extract(each));
         }
-        std::erase_if(owners_, [&](const auto& owner) {
-            const auto left = topics_.lower_bound({owner.first, 0});
-            return owner.second.expired() && (left == topics_.end() || left->first.first != owner.first);
+        std::erase_if(owners_, [&](const auto& each) {
+            const auto left = topics_.lower_bound({each.first, 0});
+            return each.second.communicator.expired() &&
+                   (left == topics_.end() || left->first.first != each.first);
         });
         recent_ = {};
         next_sweep_ = 2 * owners_.size() + topics_.size() + 16;
@@ -239,11 +293,7 @@ private:
             return false;
         }
         ++about.handled;
-        if (next->from.credit.owe(charge_for(next->size))) {
-            at_.out.send_control(at_.peer(next->sender),
-                                 header(slot::active_messages, refund, about.key.first, 0, about.key.second),
-                                 read_only(raw(next->from.credit.take_debt())));
-        }
+        if (next->from.credit.owe(charge_for(next->size))) send_refund(about, next->sender, next->from);
         return true;
     }
 
@@ -251,7 +301,7 @@ private:
     std::map<std::pair<std::uint64_t, int>, topic> topics_;
     std::array<topic*, 16> recent_{};
     list<topic> ready_;
-    std::unordered_map<std::uint64_t, std::weak_ptr<void>> owners_;  // by context
+    std::unordered_map<std::uint64_t, owner> owners_;  // by context
     std::size_t next_sweep_ = 0;
 };
 

@@ -56,10 +56,13 @@ public:
         transmit(to, window, kind, lead, data, first, count);
     }
 
-    // A packet for each word would cost fifty times as much, so it leaves with others: in the next round.
+    // It leaves at once, except late in a burst. A packet for each word would cost fifty times as much, so
+    // there it leaves with others: in the next round.
     void gather(int to, std::uint64_t window, const word_update& one) {
         batches_[{to, window}].push_back(one);
-        at_.add_hook(*this);
+        if (list<progress_hook>::linked(*this)) return;
+        burst_ = clock::now() - last_sent_ < longest_pause ? burst_ + 1 : 1;
+        burst_ > unheld_words ? at_.add_hook(*this) : send_batches();
     }
 
     void on_packet(int from, const packet_header& header, byte_view payload) override {
@@ -83,6 +86,10 @@ public:
     }
 
 private:
+    // A burst pays about 1 ms for those that are not held, and goes on across a flush's round trip.
+    static constexpr std::uint64_t unheld_words = 256;
+    static constexpr clock::duration longest_pause = 1ms;
+
     struct served {
         std::shared_ptr<exposed_memory> memory;
         std::size_t bytes = 0;
@@ -101,6 +108,7 @@ private:
 
     // Their calls have returned, so a failure here ends the job.
     void send_batches() noexcept {
+        if (batches_.empty()) return;
         at_.job().guard([&] {
             for (auto& [address, words] : batches_) {
                 const region data{reinterpret_cast<std::byte*>(words.data()),
@@ -109,6 +117,7 @@ private:
             }
         });
         batches_.clear();
+        last_sent_ = clock::now();
     }
 
     void transmit(int to, std::uint64_t window, verb kind, order lead, const region& data, std::size_t first,
@@ -171,6 +180,8 @@ private:
     std::unordered_map<std::uint64_t, served> windows_;
     std::unordered_map<std::uint64_t, answer*> answers_;
     std::map<std::pair<int, std::uint64_t>, std::vector<word_update>> batches_;  // by world rank and window
+    std::uint64_t burst_ = 0;
+    clock::time_point last_sent_;
     std::uint64_t tickets_ = 0;
 };
 
