@@ -83,17 +83,19 @@ inline void check_message(const comm_handle& comm, const message_call& call, boo
     require_attached(comm.call<&comm_calls::check_message>(call.name, call, receives), call.name);
 }
 
-// `start()` returns the request. It runs when the operation is launched, which a token may put off.
-template <bool WithStatus, class Token, class Start>
-auto initiate(Token&& token, Start start) {
-    using signature = std::conditional_t<WithStatus, void(boost::system::error_code, status),
-                                         void(boost::system::error_code)>;
-    const auto launch = [](auto handler, Start starter) {
+// Launches an operation. Tokens such as asio::cancel_after ask it for the executor of their timers.
+template <bool WithStatus>
+struct initiation {
+    using executor_type = executor;
+
+    executor_type get_executor() const { return executor(driver_of_this_thread()); }
+
+    void operator()(auto handler, auto start) const {
         driver& own = driver_of_this_thread();
         const executor here(own);
         auto& op = handler_op<decltype(handler), executor, WithStatus>::make(std::move(handler), here);
         try {
-            op.pending = starter();
+            op.pending = start();
         } catch (...) {
             auto failed = std::make_unique<operation>(nullptr);
             failed->fail(std::current_exception());
@@ -104,8 +106,15 @@ auto initiate(Token&& token, Start start) {
             slot.template emplace<driver::canceller>(
                 driver::canceller{own.weak_from_this(), op.runs_elsewhere() ? nullptr : &op, op.serial});
         }
-    };
-    return asio::async_initiate<Token, signature>(launch, token, std::move(start));
+    }
+};
+
+// `start()` returns the request. It runs when the operation is launched, which a token may put off.
+template <bool WithStatus, class Token, class Start>
+auto initiate(Token&& token, Start start) {
+    using signature = std::conditional_t<WithStatus, void(boost::system::error_code, status),
+                                         void(boost::system::error_code)>;
+    return asio::async_initiate<Token, signature>(initiation<WithStatus>{}, token, std::move(start));
 }
 
 // A buffer as a launch that was put off needs it: a view by value, and anything else by reference.

@@ -12,6 +12,11 @@
 #include <boost/asio/thread_pool.hpp>
 #include <boost/asio/use_awaitable.hpp>
 #include <boost/asio/use_future.hpp>
+#include <boost/version.hpp>
+#if BOOST_VERSION >= 108600
+#include <boost/asio/as_tuple.hpp>
+#include <boost/asio/cancel_after.hpp>
+#endif
 
 #include <thread>
 
@@ -142,6 +147,48 @@ TEST_CASE("a million chained handlers never run inline, and the stack stays flat
         CHECK((left == 0 && extent.second - extent.first < 4096));
     });
 }
+
+TEST_CASE("a handler that stops the io_context is the last to run, and the others wait for the next run") {
+    on_threads(1, [](weft::comm& world) {
+        asio::io_context io;
+        const weft::executor_scope adopt(io);
+        int handled = 0;
+        for (int i = 0; i < 10; ++i)
+            weft::async_wait(world.ibarrier(),
+                             [&](error_code, weft::status) { ++handled == 3 ? io.stop() : void(); });
+        io.run();
+        CHECK(handled == 3);
+        io.restart();
+        io.run();
+        CHECK(handled == 10);
+    });
+}
+
+#if BOOST_VERSION >= 108600
+TEST_CASE("cancel_after ends a receive that is late, and spares the others") {
+    on_threads(1, [](weft::comm& world) {
+        const auto body = [&]() -> asio::awaitable<void> {
+            int value = 0;
+            const auto [late, nothing] =
+                co_await weft::async_recv(world, value, 0, 0, asio::cancel_after(1ms, asio::as_tuple));
+            CHECK(late == asio::error::operation_aborted);
+            const int sent = 5;
+            co_await weft::async_send(world, sent, 0, 0, asio::cancel_after(1h));
+            co_await weft::async_wait(world.irecv(value, 0), asio::cancel_after(1h, asio::use_awaitable));
+            CHECK(value == 5);
+        };
+        const weft::executor own = weft::this_thread::executor();
+        std::future<void> ended = asio::co_spawn(own, body, asio::use_future);
+        int unsent = 0;
+        error_code outcome;
+        weft::async_recv(world, unsent, 0, 1,
+                         asio::cancel_after(1ms, [&](error_code code, weft::status) { outcome = code; }));
+        own.run();
+        ended.get();
+        CHECK(outcome == asio::error::operation_aborted);
+    });
+}
+#endif
 
 TEST_CASE("handlers wait for the executor, whatever their token") {
     on_threads(1, [](weft::comm& world) {

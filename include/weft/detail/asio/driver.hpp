@@ -200,7 +200,7 @@ private:
             if (ready_.empty() && !round() && ready_.empty()) return step > 0;
             if (ready_.empty()) continue;
             ready_.pop_front().invoke();
-            if (closed_) break;
+            if (closed_ || io_.stopped()) break;
             if (ready_.empty() && waits_) spin();
         }
         return true;
