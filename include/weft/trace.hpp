@@ -53,13 +53,50 @@ struct tracing_profile : default_profile {
 
 namespace detail {
 
-// One endpoint's events, as JSON objects with a comma after each.
+struct track {
+    int process;
+    int rank;
+};
+
+// A JSON object with a comma after it. Bytes that are no UTF-8 become U+FFFD.
+inline std::string trace_event(const track& on, nlohmann::json event) {
+    event["pid"] = on.process + 1;  // viewers take 0 for the kernel's
+    event["tid"] = on.rank + 1;
+    return event.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + ",\n";
+}
+
+// Where the arrow of a message starts or ends.
+struct arrow_end {
+    track on;
+    std::size_t id;
+    double at;
+    bool sends;
+};
+
+inline constexpr double trace_tick = 0.002;  // in microseconds; viewers round to nanoseconds
+
+// Viewers drop an arrow that ends before it starts, as one seems to where the clocks of two hosts differ.
+inline std::string arrow_events(const std::vector<arrow_end>& ends) {
+    std::map<std::size_t, double> earliest;
+    for (const arrow_end& each : ends)
+        if (each.sends) earliest[each.id] = each.at + trace_tick;
+    std::string out;
+    for (const auto& [on, id, at, sends] : ends) {
+        out += trace_event(on, {{"ph", sends ? "s" : "f"},
+                                {"bp", "e"},
+                                {"cat", "weft"},
+                                {"name", "message"},
+                                {"id", id},
+                                {"ts", sends ? at : std::max(at, earliest[id])}});
+    }
+    return out;
+}
+
+// One endpoint's part of a trace.
 class track_writer {
 public:
-    track_writer(int process, int rank, timeline::clock::time_point origin) noexcept
-        : process_(process), rank_(rank), origin_(origin) {}
-
-    std::string write(const timeline& recorded) && {
+    track_writer(const timeline& recorded, int process, int rank, timeline::clock::time_point origin)
+        : process_(process), rank_(rank), origin_(origin) {
         add({{"ph", "M"}, {"name", "process_name"}, {"args", {{"name", text("process ", process_)}}}});
         add({{"ph", "M"},
              {"name", "thread_name"},
@@ -68,20 +105,17 @@ public:
             add({{"ph", "i"}, {"s", "t"}, {"name", words}, {"ts", microseconds(at)}});
         for (const timeline::span& each : recorded.spans)
             if (each.end >= each.start) add_span(each);
-        return std::move(out_);
     }
+
+    std::string events;
+    std::vector<arrow_end> arrows;
 
 private:
     double microseconds(timeline::clock::time_point at) const {
         return std::chrono::duration<double, std::micro>(at - origin_).count();
     }
 
-    // Bytes that are no UTF-8 become U+FFFD.
-    void add(nlohmann::json event) {
-        event["pid"] = process_ + 1;  // viewers take 0 for the kernel's
-        event["tid"] = rank_ + 1;
-        out_ += event.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + ",\n";
-    }
+    void add(nlohmann::json event) { events += trace_event({process_, rank_}, std::move(event)); }
 
     // The slices of a track must nest. An operation that outlasts the one around it is shown by its two ends.
     void add_span(const timeline::span& each) {
@@ -92,7 +126,9 @@ private:
         const double end = microseconds(each.end);
         add_slice(each.op, std::string(each.op.name), start, nests ? end - start : 0);
         if (!nests) add_slice(each.op, text(each.op.name, " ends"), end, 0);
-        add_arrow(each.op, each.op.kind == operation_kind::send ? start : nests ? (start + end) / 2 : end);
+        // A receive may start long before its send, so its arrow comes at the last moment within its slice.
+        const double last = nests ? std::max(start, end - trace_tick) : end;
+        add_arrow(each.op, each.op.kind == operation_kind::send ? start : last);
     }
 
     void add_slice(const observed_operation& op, const std::string& name, double start, double duration) {
@@ -119,12 +155,7 @@ private:
         const std::string envelope = text(op.communicator, ":", sends ? rank_ : op.peer, ">",
                                           sends ? op.peer : rank_, ":", op.tag, "#");
         const std::size_t id = std::hash<std::string>{}(text(envelope, numbers_[{sends, envelope}]++));
-        add({{"ph", sends ? "s" : "f"},
-             {"bp", "e"},
-             {"cat", "weft"},
-             {"name", "message"},
-             {"id", id >> 11},
-             {"ts", at}});
+        arrows.push_back({{process_, rank_}, id >> 11, at, sends});
     }
 
     int process_;
@@ -132,7 +163,6 @@ private:
     timeline::clock::time_point origin_;
     std::vector<timeline::clock::time_point> open_;
     std::map<std::pair<bool, std::string>, std::size_t> numbers_;
-    std::string out_;
 };
 
 }  // namespace detail
@@ -147,8 +177,10 @@ void write_trace(basic_comm<Profile>& comm,
     if (!recorded.labels.empty()) first = std::min(first, recorded.labels.front().at);
     const int process =
         comm.core().template call<&detail::comm_calls::process_of>("write_trace", comm.rank());
-    detail::track_writer track(process, comm.world_rank(comm.rank()), comm.allreduce(first, weft::min));
-    const std::string events = detail::gather_to_first(comm, std::move(track).write(recorded));
+    const detail::track_writer own(recorded, process, comm.world_rank(comm.rank()),
+                                   comm.allreduce(first, weft::min));
+    std::string events = detail::gather_to_first(comm, own.events);
+    events += detail::arrow_events(detail::gather_to_first(comm, own.arrows));
     if (comm.rank() != 0) return;
     out << "{\"traceEvents\":[\n"
         << std::string_view(events).substr(0, events.size() - 2) << "\n]}\n"
