@@ -10,7 +10,9 @@
 #include <weft/request.hpp>
 #include <weft/subscription.hpp>
 
+#include <array>
 #include <cstddef>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -29,6 +31,36 @@ concept lasting_output_for = output_for<Out, In> && lasting<In> && lasting<Out>;
 
 template <class Op, class Buffer>
 concept reduces = reduction<Op, detail::value_of<Buffer>>;
+
+namespace detail {
+
+template <class T>
+inline constexpr bool is_std_array = false;
+template <class T, std::size_t Size>
+inline constexpr bool is_std_array<std::array<T, Size>> = true;
+
+// weft::min and weft::max take whole arrays too, but would order them as words in a dictionary.
+template <class Op, class T>
+inline constexpr bool orders_arrays = is_std_array<T> && (standard_op_of<Op, T> == standard_op::min ||
+                                                          standard_op_of<Op, T> == standard_op::max);
+
+// clang-format off
+template <class Op, class T>
+concept reduces_elements = element_range<T> && (orders_arrays<Op, T> || !reduction<Op, T>) && reduces<Op, T>;
+// clang-format on
+
+}  // namespace detail
+
+// clang-format off
+template <class T>
+concept reducible_value =
+    detail::demand(!std::ranges::range<T> || element<T>,
+                   "allreduce(value, op) returns one value: for a container or span, call allreduce(in, out, op)") &&
+    element<T>;
+// clang-format on
+
+template <class Op, class T>
+concept reduces_value = detail::reduces_elements<Op, T> || reduction<Op, T>;
 
 // One rank's handle on a communicator. It belongs to an endpoint, not to a thread, so it and its requests
 // outlive a change of agents. Move-only; destroying it is local. Only an agent of the endpoint may call it.
@@ -134,9 +166,12 @@ public:
     // blocking or not.
     //
     // Reductions combine in rank order, so `op` need not commute. Every rank gets the same bits, in every
-    // run. Ranks that disagree about a call get errc::mismatch where weft can tell.
+    // run. Ranks that disagree about a call get errc::mismatch, which names two of them and their calls.
 
-    void barrier(member who = {}) { run({collective::barrier, who.core()}); }
+    void barrier(member who = {}) {
+        static constexpr arguments alone{collective::barrier};
+        who ? run({collective::barrier, who.core()}) : run(alone);
+    }
     request ibarrier(member who = {}) { return start({collective::barrier, who.core()}); }
 
     template <contiguous_buffer B>
@@ -149,11 +184,18 @@ public:
         return start(whole(buffer, root, who));
     }
 
-    // Shorthand for one element.
-    template <element T, reduction<T> Op>
+    // Shorthand for one value. A std::array is reduced element by element, as by the form with two buffers,
+    // unless `op` is the caller's own and takes whole arrays.
+    template <reducible_value T, reduces_value<T> Op>
     T allreduce(const T& value, Op op) {
         T result = value;
-        allreduce(std::span(&value, 1), std::span(&result, 1), std::move(op));
+        if constexpr (detail::reduces_elements<Op, T>) {
+            run<T>(describe(collective::allreduce, {}, value, result), op);
+        } else {
+            const std::span<const T, 1> in(std::addressof(value), 1);
+            const std::span<T, 1> out(std::addressof(result), 1);
+            run<decltype(in)>(describe(collective::allreduce, {}, in, out), op);
+        }
         return result;
     }
 

@@ -62,6 +62,23 @@ TEST_CASE("-0.0 is less than +0.0, whichever rank has it") {
     });
 }
 
+TEST_CASE("a std::array is reduced element by element, unless the operation is for whole arrays") {
+    on_every_rank([](comm& world) {
+        using two = std::array<int, 2>;
+        const int last = world.size() - 1;
+        const two own{world.rank(), last - world.rank()};
+        CHECK(world.allreduce(own, weft::min) == two{0, 0});
+        CHECK(world.allreduce(own, weft::reproducible(weft::max)) == two{last, last});
+        CHECK(world.allreduce(two{1, 2}, std::plus{}) == two{world.size(), 2 * world.size()});
+        CHECK(world.allreduce(own, [](int a, int b) { return std::min(a, b); }) == two{0, 0});
+
+        CHECK(world.allreduce(own, [](const two& a, const two& b) { return std::min(a, b); }) ==
+              two{0, last});
+        CHECK(world.allreduce(own, [](auto a, auto b) { return a[1] < b[1] ? a : b; }) == two{last, 0});
+        CHECK(world.allreduce(std::pair(own[0], own[1]), weft::min) == std::pair(0, last));
+    });
+}
+
 TEST_SUITE_END();
 
 }  // namespace test

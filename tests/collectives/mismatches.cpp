@@ -1,5 +1,5 @@
 // Ranks that disagree about a call, and ranks that only seem to.
-#include "support/harness.hpp"
+#include "support/internals.hpp"
 #include "support/simulated_job.hpp"
 
 #include <complex>
@@ -177,6 +177,30 @@ TEST_CASE("after ranks have each been the root of one broadcast, the next delive
         got.says(
             "rank 0 calls broadcast of 1 int from root 0, and rank 1 calls broadcast of 1 int from root 1"),
         got.what);
+}
+
+TEST_CASE("a message that is left over names its call, and this rank's if it made one") {
+    on_threads(1, [](comm& world) {
+        using namespace weft::detail;
+        const auto from_root = [](int root) {
+            call what;
+            what.root = root;
+            what.agreed = 10;
+            return label{{weft::collective::broadcast, what}, 1};
+        };
+        early_message kept(core_of(world).peer(0), label::before_data, {.bytes = sizeof(label) + 10});
+        kept.entries[0].key = {1, 2, 0};
+        std::ranges::copy(raw(from_root(2)), kept.copy.allocate(kept.offer.bytes).begin());
+
+        call_history history;
+        CHECK_FALSE(history.contradiction(kept));
+        CHECK(history.leftover(kept).value_or("").starts_with(
+            "rank 2 calls broadcast of 10 bytes from root 2 as"));
+        history.add(1, 0, from_root(0));
+        CHECK(history.leftover(kept) == history.contradiction(kept));
+        CHECK(history.leftover(kept).value_or("").starts_with(
+            "rank 0 calls broadcast of 10 bytes from root 0, and rank 2"));
+    });
 }
 
 TEST_CASE("a call does not take the message of a later one") {

@@ -117,7 +117,7 @@ cost simulate(int size, std::size_t count, int root) {
         Collective::check(
             each.what,
             {{"trial", rank}, rank, size, each.what, given.in_counts, given.out_counts, each.offsets});
-        each.steps.reset(rank++, size);
+        each.steps.begin(rank++, size);
         Collective::portable(each.steps, each.what);
     }
     const cost total = simulated.run();

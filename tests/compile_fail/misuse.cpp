@@ -26,6 +26,8 @@ void misuse([[maybe_unused]] weft::comm& world, [[maybe_unused]] weft::basic_com
     world.isend(std::vector<int>(), 0);                                  // error: give it a name
     weft::strided(std::vector<int>(), 1, 1, 1);                          // error: give it a name
     world.allreduce(1.0, numbers, std::plus{});                          // error: one element type
+    world.allreduce(numbers, std::plus{});                               // error: call allreduce(in, out, op)
+    world.allreduce(std::span(numbers), weft::max);                      // error: call allreduce(in, out, op)
     world.broadcast(weft::strided(numbers, 1, 1, 1), 0);                 // error: layouts are for point-to-point
     memory.put(1.0, 0, 0);                                               // error: the window's element type
     memory.accumulate(1, 0, 0, std::minus{});                            // error: accumulate takes

@@ -101,7 +101,7 @@ public:
     any_reduction() = default;
 
     any_reduction(datatype type, function apply, void* context = nullptr)
-        : apply_(apply), context_(context), type_(type) {
+        : any_reduction(type, apply, context, 0) {
         if (apply == nullptr) detail::raise(errc::invalid_argument, "any_reduction: the function is null");
     }
 
@@ -111,10 +111,10 @@ public:
 
     explicit operator bool() const noexcept { return apply_ != nullptr; }
     datatype type() const noexcept { return type_; }
-    bool is_reproducible() const noexcept { return detail::op_traits(traits_).reproducible; }
+    bool is_reproducible() const noexcept { return detail::op_traits(traits()).reproducible; }
 
     // For the library: see op_traits.
-    std::uint8_t traits() const noexcept { return traits_; }
+    std::uint8_t traits() const noexcept { return static_cast<std::uint8_t>(traits_); }
 
     void operator()(void* out, const void* left, const void* right, std::size_t bytes) const {
         apply_(context_, out, left, right, bytes);
@@ -123,10 +123,13 @@ public:
 private:
     friend any_reduction reproducible(any_reduction op) noexcept;
 
+    constexpr any_reduction(datatype type, function apply, void* context, std::uint8_t traits) noexcept
+        : apply_(apply), context_(context), type_(type), traits_(traits) {}
+
     function apply_ = nullptr;
     void* context_ = nullptr;
     datatype type_;
-    std::uint8_t traits_ = 0;
+    std::uint64_t traits_ = 0;  // a word: padding would keep copies out of the registers
 };
 
 // Associative, and safe to call on several threads at once. It need not commute.
@@ -221,9 +224,11 @@ any_reduction any_reduction::of(Op& op) noexcept {
         return op;
     } else {
         void* const context = const_cast<std::remove_const_t<Op>*>(&op);
-        any_reduction made(datatype::of<T>(), &detail::reduce_elements<T, Op>, context);
-        made.traits_ = static_cast<std::uint8_t>(detail::standard_op_of<std::remove_const_t<Op>, T>);
-        return detail::is_reproducible<std::remove_const_t<Op>> ? reproducible(made) : made;
+        using plain = std::remove_const_t<Op>;
+        constexpr std::uint8_t traits =
+            static_cast<std::uint8_t>(detail::standard_op_of<plain, T>) |
+            (detail::is_reproducible<plain> ? detail::op_traits::reproducible_bit : 0);
+        return {datatype::of<T>(), &detail::reduce_elements<T, Op>, context, traits};
     }
 }
 

@@ -86,7 +86,7 @@ public:
 
     // The copies and combinations that `build` adds, all of one size, run together tile by tile.
     void fuse(auto build) {
-        fused_from_ = steps_.size();
+        fused_from_ = count_;
         build();
         fused_from_ = SIZE_MAX;
     }
@@ -102,15 +102,23 @@ protected:
         int translate(int inner) const { return to_comm ? to_comm(inner) : inner; }
     };
 
-    void add(const detail::step& next) { steps_.push_back(next); }
+    // Not push_back(), whose growth keeps it from being inlined: that was a tenth of a small collective.
+    [[gnu::always_inline]] void add(const detail::step& next) {
+        if (count_ == steps_.size()) [[unlikely]]
+            grow();
+        steps_[count_++] = next;
+    }
 
-    void add_local(detail::step next) {
-        next.fused = steps_.size() > fused_from_;
+    [[gnu::cold, gnu::noinline]] void grow() { steps_.resize(2 * count_ + 16); }
+
+    [[gnu::always_inline]] void add_local(detail::step next) {
+        next.fused = count_ > fused_from_;
         add(next);
     }
 
     view view_;
     std::vector<detail::step> steps_;
+    std::size_t count_ = 0;  // of the steps in use
     std::size_t fused_from_ = SIZE_MAX;
     detail::function_ref<std::byte*(std::size_t)> allocate_;
 };

@@ -14,7 +14,8 @@
 
 namespace weft::detail {
 
-// From here up, what counts is the bytes that a rank sends and not the number of rounds.
+// From here up, what counts is the bytes that a rank sends and not the number of rounds. The time
+// to plan does not, so those schedules are [[gnu::cold]], which compiles faster.
 inline constexpr std::size_t large_collective = 32 << 10;
 
 // Larger blocks go straight to or from the root, since a tree forwards each several times.
@@ -30,6 +31,11 @@ struct card_plan {
     const std::byte* from = nullptr;
     std::byte* into = nullptr;
     card_data data;
+
+    // An algorithm leaves the operation out. It refers to `op`, if there is one.
+    card_plan with(const any_reduction& op) const noexcept {
+        return {from, into, {data.bytes, data.source, op ? &op : nullptr}};
+    }
 };
 
 struct algorithm {

@@ -16,7 +16,7 @@ struct allreduce {
         c.agreed = c.in.size();
     }
 
-    static void portable(schedule& s, const collective_call& c) {
+    [[gnu::noinline]] static void portable(schedule& s, const collective_call& c) {
         hypercube cube(s, c.in.data(), c.out.data(), c.in.size());
         cube.enter([&] {
             if (c.in.size() < large_collective) return cube.exchange_all();
@@ -30,7 +30,7 @@ struct allreduce {
     }
 
     static card_plan on_card(const call& c, int /*rank*/) noexcept {
-        return {c.in.data(), c.out.data(), {c.agreed, c.op}};
+        return {c.in.data(), c.out.data(), {c.agreed}};
     }
 
     static void work(const team_buffers& here, const call& c, int slice, std::size_t offset,

@@ -15,7 +15,7 @@ struct broadcast {
         c.share = is.root() ? 0 : c.out.size();
     }
 
-    static void portable(schedule& s, const collective_call& c) {
+    [[gnu::noinline]] static void portable(schedule& s, const collective_call& c) {
         s.rooted_at(c.root, [&] {
             if (c.out.size() < large_collective || s.size() <= 2) return down_the_tree(s, c.out);
             const blocks cut = blocks::split(c.out.size(), s.size(), 1);

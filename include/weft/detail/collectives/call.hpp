@@ -51,9 +51,11 @@ public:
     blocks in_blocks() const { return listed("in", in_counts_, call_.in.size(), 0); }
     blocks out_blocks() const { return listed("out", out_counts_, call_.out.size(), 1); }
 
-    bool overlap() const noexcept {
-        const region in{const_cast<std::byte*>(call_.in.data()), call_.in.size()};
-        return !call_.in.empty() && !call_.out.empty() && in.overlaps({call_.out.data(), call_.out.size()});
+    [[gnu::always_inline]] bool overlap() const noexcept {
+        const auto in = reinterpret_cast<std::uintptr_t>(call_.in.data());
+        const auto out = reinterpret_cast<std::uintptr_t>(call_.out.data());
+        return !call_.in.empty() && !call_.out.empty() && in < out + call_.out.size() &&
+               out < in + call_.in.size();
     }
 
     // `allowed` says whether the buffers overlap in the way that means "in place".

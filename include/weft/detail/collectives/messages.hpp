@@ -24,36 +24,18 @@ public:
     void send(int to, byte_view data) {
         if (data.size() <= label::most_data) [[likely]]
             return send_labelled(to, label::before_data, data);
-        send_labelled(to, label::before_size, raw(std::uint64_t{data.size()}));
-        if (!at_.try_send(on_.ranks->world_rank(to), header(label::absent), data))
-            start_send(to, label::absent, data);
+        send_large(to, data);
     }
 
     // `awaited`: the caller may spin, and has nothing to do until the data is there.
     void receive(int from, std::span<std::byte> into, bool awaited) {
-        const int world = on_.ranks->world_rank(from);
-        const label::form form = into.size() <= label::most_data ? label::before_data : label::before_size;
-        const std::size_t bytes =
-            sizeof(label) + (form == label::before_data ? into.size() : sizeof(std::uint64_t));
-        alignas(cache_line) staging message;
-        if (awaited && at_.try_receive(world, key(from), form, {message.data(), bytes}))
-            accept(from, form, {message.data(), bytes}, into);
-        else
-            start_receive(from, into, bytes);
-        if (form == label::before_size &&
-            !(awaited && at_.try_receive(world, key(from), label::absent, into)))
-            start_receive(from, into, 0);
+        if (into.size() <= label::most_data) [[likely]]
+            return receive_labelled(from, label::before_data, into.size(), into, awaited);
+        receive_large(from, into, awaited);
     }
 
     // Whether all that have started are done. Ranks that disagree cannot recover, so that ends the job.
-    bool done() {
-        if (failure_) [[unlikely]]
-            std::rethrow_exception(failure_);
-        while (!receives_.empty() && receives_.back()->done()) receives_.pop_back();
-        if (!receives_.empty()) return false;
-        while (!sends_.empty() && sends_.back()->done()) sends_.pop_back();
-        return sends_.empty();
-    }
+    [[gnu::always_inline]] bool done() { return (receives_.empty() && sends_.empty()) || collect(); }
 
 private:
     using staging = std::array<std::byte, sizeof(label) + label::most_data>;
@@ -88,13 +70,43 @@ private:
         small_buffer<48> labelled;
     };
 
+    [[gnu::noinline]] bool collect() {
+        if (failure_) std::rethrow_exception(failure_);
+        while (!receives_.empty() && receives_.back()->done()) receives_.pop_back();
+        if (!receives_.empty()) return false;
+        while (!sends_.empty() && sends_.back()->done()) sends_.pop_back();
+        return sends_.empty();
+    }
+
     envelope key(int from) const noexcept { return {on_.ranks->context + 1, from, 0}; }
     packet_header header(label::form form) const noexcept {
         return {.check = form, .source = on_.rank, .context = on_.ranks->context + 1};
     }
 
-    [[gnu::always_inline]] void send_labelled(int to, label::form form, byte_view data) {
-        alignas(cache_line) staging message;
+    [[gnu::noinline]] void send_large(int to, byte_view data) {
+        send_labelled(to, label::before_size, raw(std::uint64_t{data.size()}));
+        if (!at_.try_send(on_.ranks->world_rank(to), header(label::absent), data))
+            start_send(to, label::absent, data);
+    }
+
+    [[gnu::noinline]] void receive_large(int from, std::span<std::byte> into, bool awaited) {
+        receive_labelled(from, label::before_size, sizeof(std::uint64_t), into, awaited);
+        if (!awaited || !at_.try_receive(on_.ranks->world_rank(from), key(from), label::absent, into))
+            start_receive(from, into, 0);
+    }
+
+    // `bytes` follow the label.
+    [[gnu::noinline]] void receive_labelled(int from, label::form form, std::size_t bytes,
+                                            std::span<std::byte> into, bool awaited) {
+        staging room;
+        const std::span message(room.data(), sizeof(label) + bytes);
+        awaited&& at_.try_receive(on_.ranks->world_rank(from), key(from), form, message)
+            ? accept(from, form, message, into)
+            : start_receive(from, into, message.size());
+    }
+
+    [[gnu::noinline]] void send_labelled(int to, label::form form, byte_view data) {
+        staging message;
         std::memcpy(message.data(), &on_.own, sizeof(label));
         copy_bytes(message.data() + sizeof(label), data.data(), data.size());
         const byte_view whole(message.data(), sizeof(label) + data.size());
@@ -131,7 +143,7 @@ private:
     [[gnu::always_inline]] void accept(int from, std::uint8_t form, byte_view message,
                                        std::span<std::byte> into) const {
         const bool has_data = form == label::before_data && message.size() == sizeof(label) + into.size();
-        if (!has_data || std::memcmp(message.data(), &on_.own, sizeof(label)) != 0) [[unlikely]]
+        if (!has_data || label::read(message.data()) != on_.own) [[unlikely]]
             examine(from, form, message, into.size());
         if (has_data) copy_bytes(into.data(), message.data() + sizeof(label), into.size());
     }

@@ -32,7 +32,7 @@ private:
 };
 
 // Sends each rank its block. `own` holds the blocks of this rank's subtree: on rank 0 at the start.
-inline void scatter_down(schedule& s, std::byte* own, const blocks& cut) {
+[[gnu::noinline]] inline void scatter_down(schedule& s, std::byte* own, const blocks& cut) {
     const binomial tree(s);
     if (s.rank() != 0) {
         s.recv(tree.parent(), own, cut.bytes(s.rank(), tree.subtree(s.rank())));
@@ -46,7 +46,7 @@ inline void scatter_down(schedule& s, std::byte* own, const blocks& cut) {
 // Each rank starts with its block of `all`, and ends with every block. The run of blocks that it holds
 // doubles in each round, so this is both logarithmic and optimal in bytes, for any number of ranks.
 // Rank `complete` has them all already, and receives nothing.
-inline void disseminate(schedule& s, std::byte* all, const blocks& cut, int complete = -1) {
+[[gnu::noinline]] inline void disseminate(schedule& s, std::byte* all, const blocks& cut, int complete = -1) {
     const int size = s.size();
     const auto in_pieces = [&](int first, int count, auto transfer) {
         const int before_end = std::min(count, size - first);
@@ -110,7 +110,7 @@ public:
     }
 
     // Halves the range in each round. Afterwards every corner has one piece of the result.
-    void halve(std::size_t element) {
+    [[gnu::cold]] void halve(std::size_t element) {
         range kept{0, bytes_};
         for (int bit = 1; bit < size_; bit *= 2) {
             const range lower{kept.offset, kept.size / element / 2 * element};
@@ -125,7 +125,7 @@ public:
     }
 
     // Undoes the halving: at every corner, or only at `target`.
-    void reunite(int target = -1) {
+    [[gnu::cold]] void reunite(int target = -1) {
         for (int bit = size_ / 2; bit > 0; bit /= 2, rounds_.pop_back()) {
             const auto& [own, other] = rounds_.back();
             const bool gives = target < 0 || ((s_.rank() ^ target) & bit) != 0;

@@ -57,20 +57,22 @@ public:
     plan() noexcept { allocate_ = take_; }
     plan(plan&&) = delete;
 
-    void reset(int rank, int size) noexcept {
-        view_ = {rank, size, {}};
-        steps_.clear();
+    // Of an empty plan.
+    void begin(int rank, int size) noexcept { view_ = {rank, size, {}}; }
+
+    void clear() noexcept {
+        count_ = 0;
         fused_from_ = SIZE_MAX;
         arena_.reset();
     }
 
     // A step among the ranks of this process, after the messages so far.
     [[gnu::noinline]] void together(step::kind what) {
-        if (!steps_.empty()) wait();
+        if (count_ != 0) wait();
         add({.what = what});
     }
 
-    std::span<const step> steps() const noexcept { return steps_; }
+    std::span<const step> steps() const noexcept { return {steps_.data(), count_}; }
 
 private:
     struct taker {

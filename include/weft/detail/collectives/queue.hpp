@@ -41,6 +41,8 @@ public:
     }
     std::uint32_t front_sequence() const noexcept { return finished_ + 1; }
 
+    bool has_cards() const noexcept { return has_cards_; }
+
     bool fits_cards(const call& what) const noexcept {
         return has_cards_ && what.agreed <= card_slot::capacity && !what.op.is_reproducible();
     }
@@ -54,7 +56,8 @@ public:
             const signature own(kind, what);
             member_->arrive(own, plan);
             const team::phase_view all = member_->view();
-            if (spin_briefly([&] { return all.complete(); }) && member_->conclude(all, own, plan)) {
+            if (all.soon_unanimous(own)) {
+                member_->conclude(all, plan);
                 ++finished_;
                 return attempt::done;
             }
@@ -87,7 +90,7 @@ private:
 
     std::optional<card_plan> cards_for(const collective_op& op) const noexcept {
         if (op.how.on_card == nullptr || !fits_cards(op.what)) return std::nullopt;
-        return op.how.on_card(op.what, rank_);
+        return op.how.on_card(op.what, rank_).with(op.what.op);
     }
 
     bool begin(collective_op& op) {
@@ -116,12 +119,12 @@ private:
     bool after_arrival(collective_op& op) {
         const std::optional<card_plan> cards = cards_for(op);
         const card_plan data = cards.value_or(card_plan{});
-        if (!member_->conclude(member_->view(), op.sign(), data)) [[unlikely]] {
-            if (const auto conflict = member_->reconcile(data, ranks_.local_ranks)) {
-                if (!ranks_.in_one_process()) refuse(op.site(), errc::mismatch, *conflict);
-                op.set_error(op.site().failure(errc::mismatch, *conflict));
-                return finish(op);
-            }
+        if (const team::phase_view all = member_->view(); all.unanimous(op.sign())) [[likely]] {
+            member_->conclude(all, data);
+        } else if (const auto conflict = member_->reconcile(data, ranks_.local_ranks)) {
+            if (!ranks_.in_one_process()) refuse(op.site(), errc::mismatch, *conflict);
+            op.set_error(op.site().failure(errc::mismatch, *conflict));
+            return finish(op);
         }
         return cards ? finish(op) : plan_and_run(op);
     }

@@ -16,7 +16,7 @@ struct reduce {
         c.out = {};
     }
 
-    static void portable(schedule& s, const collective_call& c) {
+    [[gnu::noinline]] static void portable(schedule& s, const collective_call& c) {
         std::byte* const sum = s.rank() == c.root ? c.out.data() : s.scratch(c.in.size());
         if (c.in.size() < large_collective) return up_the_tree(s, c, sum);
         hypercube cube(s, c.in.data(), sum, c.in.size(), c.root);
@@ -27,7 +27,7 @@ struct reduce {
     }
 
     static card_plan on_card(const call& c, int /*rank*/) noexcept {
-        return {c.in.data(), c.out.data(), {c.agreed, c.op}};
+        return {c.in.data(), c.out.data(), {c.agreed}};
     }
 
     static void work(const team_buffers& here, const call& c, int /*slice*/, std::size_t offset,

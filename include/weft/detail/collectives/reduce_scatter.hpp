@@ -60,7 +60,7 @@ struct reduce_scatter {
 
 private:
     // Blocks come from ever lower ranks, then from the highest down. Each goes in front of its side's sum.
-    static void pairwise(schedule& s, const collective_call& c) {
+    [[gnu::cold]] static void pairwise(schedule& s, const collective_call& c) {
         const std::size_t bytes = c.out.size();
         std::byte* const theirs = s.scratch(bytes);
         std::byte* const above = s.scratch(bytes);

@@ -75,7 +75,7 @@ public:
 
     runner(endpoint_core& at, const call_history& history) noexcept : at_(at), messages_(at, history) {}
     runner(runner&&) = delete;
-    ~runner() {
+    [[gnu::cold]] ~runner() {
         if (started_ && plan_.steps()[next_].what == step::kind::share) work_->close();
     }
 
@@ -83,7 +83,7 @@ public:
         on_ = next;
         next_ = 0;
         messages_.prepare(messages);
-        plan_.reset(messages.rank, messages.ranks->size);
+        plan_.begin(messages.rank, messages.ranks->size);
         return plan_;
     }
 
@@ -94,13 +94,13 @@ public:
         for (; next_ < steps.size(); ++next_, started_ = false, advanced_ = true)
             if (!take(steps[next_])) return advanced_ ? state::advanced : state::blocked;
         if (!messages_.done()) return advanced_ ? state::advanced : state::blocked;
-        plan_.reset(0, 1);
+        plan_.clear();
         return state::finished;
     }
 
 private:
     // True once the step is done.
-    bool take(const step& now) {
+    [[gnu::always_inline]] bool take(const step& now) {
         switch (now.what) {
             case step::kind::send: return messages_.send(now.peer, {now.from, now.bytes}), true;
             case step::kind::recv: return receive(now), true;

@@ -80,7 +80,7 @@ private:
         }
     }
 
-    static void pipeline(schedule& s, const collective_call& c) {
+    [[gnu::cold]] static void pipeline(schedule& s, const collective_call& c) {
         const std::size_t longest =
             divide_up(std::max(large_collective, c.in.size() / (8 * static_cast<std::size_t>(s.size()))),
                       c.element) *

@@ -24,6 +24,14 @@ public:
                   (what.op && what.in.size() > largest_uncut ? cut : 0) |
                   (is_listed(kind) && what.in.empty() && what.out.empty() ? idle : 0)) {}
 
+    // Field by field. Copied whole, one that has just been made is read back before its stores have retired.
+    [[gnu::always_inline]] void write_to(signature& to) const noexcept {
+        to.agreed_ = agreed_;
+        to.element_ = element_;
+        to.root_ = root_;
+        to.traits_ = traits_;
+    }
+
     bool operator==(const signature&) const = default;
 
     // Only what cannot be right conflicts: nothing is known of a user's operation, or of what a struct holds.

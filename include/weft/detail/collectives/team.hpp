@@ -8,6 +8,7 @@
 #include <weft/detail/collectives/signature.hpp>
 #include <weft/detail/progress/engine.hpp>
 #include <weft/detail/progress/task.hpp>
+#include <weft/detail/progress/wait.hpp>
 
 namespace weft::detail {
 
@@ -55,8 +56,8 @@ private:
 // How the data on cards is merged.
 struct card_data {
     std::size_t bytes = 0;
-    any_reduction op{};  // none: that of the rank `source` is passed on
     std::size_t source = 0;
+    const any_reduction* op = nullptr;  // none: that of the rank `source` is passed on
 };
 
 class team {
@@ -88,9 +89,9 @@ public:
     }
 
     // After filling in its card.
-    [[gnu::always_inline]] void arrive(std::uint32_t phase, int member, const card_data& data) {
-        slot_of(member).stamp(phase).store(phase, std::memory_order_release);  // pairs with complete()
-        if (arrivals_.empty() || climb(phase, static_cast<std::size_t>(member), data)) notify_all();
+    [[gnu::always_inline]] void arrive(std::uint32_t phase, card_slot& own, const card_data& data) {
+        own.stamp(phase).store(phase, std::memory_order_release);  // pairs with has_come()
+        if (arrivals_.empty() || climb(phase, own, data.bytes, data.source, data.op)) notify_all();
     }
 
     // One rank's view of the top level. It never reads its own card_slot: other cores have that line by now,
@@ -100,9 +101,13 @@ public:
         const card_slot* own;
         std::uint32_t phase;
 
+        bool has_come(card_slot& card) const noexcept {
+            return card.stamp(phase).load(std::memory_order_acquire) == phase;
+        }
+
         bool complete() const noexcept {
             for (card_slot& each : top)
-                if (&each != own && each.stamp(phase).load(std::memory_order_acquire) != phase) return false;
+                if (&each != own && !has_come(each)) return false;
             return true;
         }
 
@@ -113,20 +118,32 @@ public:
             return true;
         }
 
+        // Both in one pass, with a brief wait for each card.
+        [[gnu::always_inline]] bool soon_unanimous(const signature& call) const noexcept {
+            for (card_slot& each : top)
+                if (&each != own &&
+                    !(spin_briefly([&] { return has_come(each); }) && each.call(phase) == call))
+                    return false;
+            return true;
+        }
+
         // Once agreed: writes the merged data of all cards. `own_data` is what this rank laid down.
         void merge(const card_data& data, const std::byte* own_data, std::byte* into) const {
             const auto data_of = [&](card_slot& each) {
                 return &each == own ? own_data : each.data(phase, data.bytes);
             };
-            if (!data.op || top.size() == 1) return copy_bytes(into, data_of(top[data.source]), data.bytes);
+            if (data.op == nullptr || top.size() == 1)
+                return copy_bytes(into, data_of(top[data.source]), data.bytes);
             alignas(cache_line) std::array<std::byte, card_slot::capacity> sum;
-            data.op(sum.data(), data_of(top[0]), data_of(top[1]), data.bytes);
-            for (card_slot& each : top.subspan(2)) data.op(sum.data(), sum.data(), data_of(each), data.bytes);
+            const any_reduction& op = *data.op;
+            op(sum.data(), data_of(top[0]), data_of(top[1]), data.bytes);
+            for (std::size_t i = 2; i < top.size(); ++i)
+                op(sum.data(), sum.data(), data_of(top[i]), data.bytes);
             copy_bytes(into, sum.data(), data.bytes);
         }
     };
 
-    phase_view watch(std::uint32_t phase, int member) noexcept { return {top_, &slot_of(member), phase}; }
+    phase_view watch(std::uint32_t phase, const card_slot& own) noexcept { return {top_, &own, phase}; }
 
     void conclude(const phase_view& met, card_data data, const std::byte* own_data, std::byte* into) const {
         for (std::size_t count = members_.size(); count > fan; count = divide_up(count, fan))
@@ -162,9 +179,11 @@ private:
     };
 
     // True if this rank got as far as laying down a card of the top level.
-    [[gnu::noinline]] bool climb(std::uint32_t phase, std::size_t index, card_data data) {
-        const signature own = slots_[index].call(phase);
-        for (std::size_t level = 0, count = members_.size(); count > fan; data.source /= fan) {
+    [[gnu::noinline]] bool climb(std::uint32_t phase, card_slot& from, std::size_t bytes, std::size_t source,
+                                 const any_reduction* op) {
+        const signature own = from.call(phase);
+        auto index = static_cast<std::size_t>(&from - slots_.data());
+        for (std::size_t level = 0, count = members_.size(); count > fan; source /= fan) {
             const std::size_t first = index / fan * fan;
             const auto group = std::span(slots_).subspan(level + first, std::min(fan, count - first));
             level += std::exchange(count, divide_up(count, fan));
@@ -176,8 +195,7 @@ private:
             if (const phase_view below{group, nullptr, phase}; !below.unanimous(own)) {
                 parent.call(phase) = {};
             } else {
-                below.merge({data.bytes, data.op, data.source % fan % group.size()}, nullptr,
-                            parent.data(phase, data.bytes));
+                below.merge({bytes, source % fan % group.size(), op}, nullptr, parent.data(phase, bytes));
             }
             parent.stamp(phase).store(phase, std::memory_order_release);
         }

@@ -7,15 +7,15 @@ namespace weft::detail {
 
 class team_member {
 public:
-    team_member(team& of, int index) noexcept : team_(of), index_(index) {}
+    team_member(team& of, int index) noexcept : team_(of), slot_(of.slot_of(index)), index_(index) {}
 
     // Enters the next phase, with a little data or none.
     [[gnu::always_inline]] void arrive(const signature& own, const card_plan& plan = {}) {
-        card_slot& slot = team_.slot_of(index_);
-        if (plan.from != nullptr)
-            copy_bytes(slot.data(phase_ + 1, plan.data.bytes), plan.from, plan.data.bytes);
-        slot.call(++phase_) = own;
-        team_.arrive(phase_, index_, plan.data);
+        const std::uint32_t phase = ++phase_;
+        card_slot& slot = slot_;
+        if (plan.from != nullptr) copy_bytes(slot.data(phase, plan.data.bytes), plan.from, plan.data.bytes);
+        own.write_to(slot.call(phase));
+        team_.arrive(phase, slot, plan.data);
     }
 
     // The same, showing the others its buffers.
@@ -24,22 +24,19 @@ public:
         share.units.reset();
         share.disagreement.store(false, std::memory_order_relaxed);  // published with the card
         share.released.store(false, std::memory_order_relaxed);
-        team_.slot_of(index_).buffers(phase_ + 1) = {
-            what.in.data(), what.out.data(), what.in_blocks.offsets(), what.out_blocks.offsets(), what.share};
+        slot_.buffers(phase_ + 1) = {what.in.data(), what.out.data(), what.in_blocks.offsets(),
+                                     what.out_blocks.offsets(), what.share};
         arrive(own);
     }
 
-    team::phase_view view() const noexcept { return team_.watch(phase_, index_); }
+    team::phase_view view() const noexcept { return team_.watch(phase_, slot_); }
 
-    // Once all have arrived: merges the cards' data, if all calls are equal.
-    [[gnu::always_inline]] bool conclude(const team::phase_view& all, const signature& own,
-                                         const card_plan& plan) const {
-        if (!all.unanimous(own)) return false;
+    // Once all have arrived with equal calls: merges the cards' data.
+    [[gnu::always_inline]] void conclude(const team::phase_view& all, const card_plan& plan) const {
         if (plan.into != nullptr) team_.conclude(all, plan.data, plan.from, plan.into);
-        return true;
     }
 
-    // The same where they are not. If two conflict it says how; `ranks` has each member's rank.
+    // The same where they are not equal. If two conflict it says how; `ranks` has each member's rank.
     [[gnu::cold]] std::optional<std::string> reconcile(const card_plan& plan,
                                                        std::span<const int> ranks) const {
         if (const auto members = team_.find_conflict(phase_)) {
@@ -62,6 +59,7 @@ public:
 
 private:
     team& team_;
+    card_slot& slot_;
     const int index_;
     std::uint32_t phase_ = 0;
 };

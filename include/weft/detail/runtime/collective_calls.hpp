@@ -16,15 +16,16 @@ inline observed_call seen(const collective_arguments& given) noexcept {
 }
 
 // Fills in `what` for a call that `rules` accept.
-[[gnu::always_inline]] inline void check(const comm_core& comm, const collective_arguments& given, auto rules,
-                                         call& what, std::vector<std::size_t>& offsets) {
+[[gnu::always_inline]] inline void check(const comm_core& comm, collective kind,
+                                         const collective_arguments& given, auto rules, call& what,
+                                         std::vector<std::size_t>& offsets) {
     what.in = given.in;
     what.out = given.out;
     what.element = given.type.size();
     what.digest = given.type.digest();
     what.root = given.root;
     what.op = given.op;
-    const call_checker is(comm.site(name_of(given.kind)), comm.rank, comm.size, what, given.in_counts,
+    const call_checker is(comm.site(name_of(kind)), comm.rank, comm.size, what, given.in_counts,
                           given.out_counts, offsets);
     if (given.op && given.op.type() != given.type && !given.in.empty())
         is.refuse("its reduction is for another datatype than its buffers");
@@ -34,7 +35,7 @@ inline observed_call seen(const collective_arguments& given) noexcept {
 struct comm_collective final : collective_op {
     [[gnu::noinline]] comm_collective(const comm_core& comm, const collective_arguments& given)
         : collective_op(comm.at, algorithm_for(comm, given.kind)) {
-        check(comm, given, how.check, what, offsets);
+        check(comm, given.kind, given, how.check, what, offsets);
     }
 
     // For a call that does not block.
@@ -87,30 +88,38 @@ struct comm_collective final : collective_op {
     });
 }
 
-// Flattened, so that the call's description stays in registers.
-template <class Collective>
+// Flattened, so that the call's description stays in registers. `Bytes`, unless zero, is the
+// size of both buffers: the commonest call is an eighth shorter for knowing it.
+template <class Collective, std::size_t Bytes = 0>
 [[gnu::flatten, gnu::noinline]] void run_on_cards(comm_core& comm, const collective_arguments& given) {
     using attempt = collective_queue::attempt;
     thread_state* const me = thread_state::current();
     attempt outcome = attempt::declined;
-    if (comm.at.held_by(me) && given.who.group == nullptr && !comm.observed && !me->in_handler &&
-        algorithm_for(comm, Collective::kind).on_card != nullptr) {
+    if (comm.collectives.has_cards() && comm.at.held_by(me) && given.who.group == nullptr && !comm.observed &&
+        !me->in_handler && algorithm_for(comm, Collective::kind).on_card != nullptr) {
         call what;
         std::vector<std::size_t> unused;
-        check(comm, given, Collective::check, what, unused);
+        const auto rules = [](call& c, const call_checker& is) {
+            if constexpr (Bytes != 0) c.in = c.in.first(Bytes), c.out = c.out.first(Bytes);
+            Collective::check(c, is);
+        };
+        if constexpr (Collective::kind != collective::barrier)
+            check(comm, Collective::kind, given, rules, what, unused);
         if (comm.collectives.fits_cards(what) && may_spin(*me, comm.at))
-            outcome =
-                comm.collectives.try_on_cards(Collective::kind, what, Collective::on_card(what, comm.rank));
+            outcome = comm.collectives.try_on_cards(Collective::kind, what,
+                                                    Collective::on_card(what, comm.rank).with(given.op));
     }
     if (outcome != attempt::done) run_queued(comm, given, outcome == attempt::arrived);
 }
 
 inline void run(comm_core& comm, const collective_arguments& given) {
+    if (given.kind == collective::barrier) return run_on_cards<barrier>(comm, given);
     switch (given.kind) {
-        case collective::barrier: return run_on_cards<barrier>(comm, given);
         case collective::broadcast: return run_on_cards<broadcast>(comm, given);
         case collective::reduce: return run_on_cards<reduce>(comm, given);
-        case collective::allreduce: return run_on_cards<allreduce>(comm, given);
+        case collective::allreduce:
+            if (given.in.size() == 8 && given.out.size() == 8) return run_on_cards<allreduce, 8>(comm, given);
+            return run_on_cards<allreduce>(comm, given);
         default: return run_queued(comm, given, false);
     }
 }
