@@ -85,6 +85,28 @@ set_target_properties(weft_leanest_tests PROPERTIES UNITY_BUILD ON EXPORT_COMPIL
 weft_add_test(leanest COMMAND $<TARGET_FILE:weft_leanest_tests> --test-suite=ranks,alone)
 
 set(project ${CMAKE_CURRENT_SOURCE_DIR}/project)
+
+# How jobs start and end: one program, alone and with each launcher's own MPI.
+foreach(mpi none ${WEFT_MPIS})
+  add_executable(launched_${mpi} bootstrap/launched/main.cpp)
+  target_compile_options(launched_${mpi} PRIVATE -O0)
+  target_link_libraries(launched_${mpi} PRIVATE weft::compiled weft_development)
+  if(mpi IN_LIST WEFT_MPIS)
+    target_link_libraries(launched_${mpi} PRIVATE weft_${mpi})
+    target_compile_definitions(launched_${mpi} PRIVATE WEFT_TEST_MPI)
+  endif()
+  if(NOT mpi STREQUAL "mpich")
+    set_target_properties(launched_${mpi} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  endif()
+endforeach()
+if(TARGET PkgConfig::WEFT_PMIX_CLIENT AND TARGET launched_mpich AND TARGET launched_ompi)
+  set(launchers ${project}/launchers $<TARGET_FILE:launched_none>)
+  weft_add_test(project.launchers.hydra COMMAND ${launchers} $<TARGET_FILE:launched_mpich> Hydra NoLauncher)
+  weft_add_test(project.launchers.open_mpi COMMAND ${launchers} $<TARGET_FILE:launched_ompi> OpenMpi)
+endif()
+weft_add_test(project.host_names COMMAND ${project}/host_names $<TARGET_FILE:launched_none>)
+set_tests_properties(project.host_names PROPERTIES SKIP_RETURN_CODE 77)
+
 weft_add_test(project.layers COMMAND ${project}/layers)
 weft_add_test(project.installed COMMAND ${project}/consume installed)
 weft_add_test(project.fetched COMMAND ${project}/consume fetched)

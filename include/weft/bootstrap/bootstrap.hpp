@@ -16,8 +16,10 @@ struct bootstrap {
     // Every process passes its bytes, of any length, and gets everyone's, in rank order.
     std::function<std::vector<std::vector<std::byte>>(std::span<const std::byte>)> allgather{};
 
-    // PMIx, else PMI-1, else this process alone. May be called repeatedly. Throws where a launcher
-    // started several processes and offers neither.
+    // The job of the innermost launcher, by PMI-1 or PMIx; else this process alone, as is one that a rank has
+    // started. May be called repeatedly, but if one process calls it all must, since they then wait for each
+    // other when they exit. Throws where a launcher started several processes and offers neither protocol,
+    // or where MPI has taken the channel.
     static bootstrap detect();
 };
 

@@ -3,44 +3,30 @@
 
 #include <weft/bootstrap/bootstrap.hpp>
 #include <weft/detail/api/entry_point.hpp>
+#include <weft/detail/bootstrap/launched_job.hpp>
 #include <weft/detail/bootstrap/pmi1.hpp>
 
 #ifdef WEFT_HAS_PMIX
 #include <weft/detail/bootstrap/pmix.hpp>
 #endif
 
-#include <cstdlib>
-#include <optional>
-
 namespace weft {
 
 namespace detail {
 
-inline bool is_set(const char* variable) noexcept {
-    return std::getenv(variable) != nullptr;  // NOLINT(concurrency-mt-unsafe)
-}
-
-inline std::optional<int> number_in(const char* variable) {
-    const char* const value = std::getenv(variable);  // NOLINT(concurrency-mt-unsafe)
-    return value != nullptr ? std::optional(parse_number<int>(value, variable)) : std::nullopt;
-}
-
-inline bootstrap through_pmi1() {
-    const auto socket = number_in("PMI_FD");
+[[gnu::cold]] inline std::unique_ptr<launcher_client> connect_by_pmi1(const pmi1_socket& socket) {
     const auto rank = number_in("PMI_RANK");
     const auto size = number_in("PMI_SIZE");
-    if (!socket || !rank || !size || *rank < 0 || *rank >= *size) {
+    if (!rank || !size || *rank < 0 || *rank >= *size) {
         raise(errc::bootstrap_failed,
               "PMI_FD is set, but PMI_RANK and PMI_SIZE do not name a process of a job");
     }
-    static pmi1_client client(*socket, *rank, *size);
-    return {*rank, *size, [](byte_view own) { return client.allgather(own); }};
+    return std::make_unique<pmi1_client>(socket, *rank, *size);
 }
 
 // Running as several jobs of one process each would give wrong answers without a word.
-inline void refuse_unknown_launcher() {
-    if (is_set("PMI_PORT"))
-        raise(errc::bootstrap_failed, "PMI_PORT is not supported: leave out Hydra's -pmi-port");
+[[gnu::cold]] inline void refuse_unknown_launcher(bool pmix) {
+    if (launcher_claim::offers("PMI_FD")) refuse_mpi_program(), refuse_lost_socket();
     for (const char* variable : {"SLURM_STEP_NUM_TASKS", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE"}) {
         if (number_in(variable).value_or(1) > 1) {
             raise(errc::bootstrap_failed, variable,
@@ -48,24 +34,38 @@ inline void refuse_unknown_launcher() {
                   "server can be used: build with PMIx, or start them with `srun --mpi=pmi2` or Hydra");
         }
     }
+    if (pmix && !number_in("OMPI_COMM_WORLD_SIZE") && !number_in("SLURM_STEP_NUM_TASKS"))
+        raise(errc::bootstrap_failed, "the launcher offers PMIx, and this program was built without it");
+}
+
+// Null for a process that is alone. Launchers that offer PMIx pass on no descriptors, so one whose PMI-1
+// socket has got this far is the innermost.
+[[gnu::cold]] inline std::unique_ptr<launcher_client> connect_to_launcher() {
+    if (const auto socket = pmi1_socket::inherited(); socket && launcher_claim::offers(*socket))
+        return connect_by_pmi1(*socket);
+    if (launcher_claim::offers("PMI_PORT"))
+        raise(errc::bootstrap_failed, "PMI_PORT is not supported: leave out Hydra's -pmi-port");
+    const bool pmix = launcher_claim::offers("PMIX_NAMESPACE") && !launcher_variable("PMIX_RANK").empty();
+#ifdef WEFT_HAS_PMIX
+    if (pmix) return std::make_unique<pmix_client>();
+#endif
+    if (launcher_claim::offers_anything()) refuse_unknown_launcher(pmix);
+    return nullptr;
 }
 
 }  // namespace detail
 
 [[gnu::cold]] WEFT_ENTRY_POINT bootstrap bootstrap::detect() {
-    const bool pmix = detail::is_set("PMIX_NAMESPACE") && detail::is_set("PMIX_RANK");
-#ifdef WEFT_HAS_PMIX
-    if (pmix) {
-        static detail::pmix_client client;
-        return {client.rank(), client.size(), [](detail::byte_view own) { return client.allgather(own); }};
+    static std::mutex mutex;
+    const std::scoped_lock lock(mutex);
+    if (detail::launched_job::current() == nullptr) {
+        if (auto client = detail::connect_to_launcher()) {
+            detail::launcher_claim::make();
+            detail::launched_job::join(std::move(client));
+        }
     }
-#endif
-    if (detail::is_set("PMI_FD")) return detail::through_pmi1();
-    detail::refuse_unknown_launcher();
-    if (pmix && !detail::is_set("OMPI_COMM_WORLD_SIZE") && !detail::is_set("SLURM_STEP_NUM_TASKS")) {
-        detail::raise(errc::bootstrap_failed,
-                      "the launcher offers PMIx, and this program was built without it");
-    }
+    if (detail::launched_job* const job = detail::launched_job::current())
+        return {job->rank(), job->size(), [job](detail::byte_view own) { return job->allgather(own); }};
     return {0, 1, [](detail::byte_view own) {
                 return std::vector(1, detail::byte_vector(own.begin(), own.end()));
             }};

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <mutex>
@@ -18,21 +19,20 @@ inline void print_error(auto... parts) { ::dprintf(STDERR_FILENO, "weft: %s\n", 
 class exit_watch {
 public:
     // Takes leave of the other processes, and says whether that was in order.
-    using farewell = bool (*)(int status, bool others_may_be_lost);
+    using farewell = bool (*)(int status);
 
     exit_watch() noexcept {}  // NOLINT(modernize-use-equals-default): init_priority needs a dynamic start
     exit_watch(exit_watch&&) = delete;
 
     // glibc lets an exit handler call exit() again, which runs the remaining ones with the new status.
     ~exit_watch() {
-        if (owner_ != ::getpid()) return;
-        const farewell leave = farewell_;
-        const bool clean = all_closed() && (leave == nullptr || leave(status_, others_may_be_lost_));
-        if (!clean && status_ == 0) std::exit(EXIT_FAILURE);  // NOLINT(concurrency-mt-unsafe)
+        if (!ends_cleanly() && status_ == 0) std::exit(EXIT_FAILURE);  // NOLINT(concurrency-mt-unsafe)
     }
 
     // Not with a set open: a launcher ends the whole job if a process goes without a word.
     static void at_clean_exit(farewell leave) { start(), farewell_ = leave; }
+
+    static void all_have_answered() noexcept { last_failure_ = errc{}; }
 
 private:
     friend class open_set;
@@ -48,21 +48,44 @@ private:
             ::dlopen(self.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
         ::on_exit([](int status, void* /*unused*/) { status_ = status & 0xff; }, nullptr);
         std::at_quick_exit([] {
-            if (owner_ == ::getpid() && !all_closed()) std::_Exit(EXIT_FAILURE);
+            if (!ends_cleanly()) std::_Exit(EXIT_FAILURE);
         });
     }
 
-    static bool all_closed() {
-        if (open_ > 0) print_error("process ", process_.load(), " exited while its endpoint set was open");
-        return open_ == 0;
+    static bool ends_cleanly() {
+        if (owner_ != ::getpid()) return true;
+        if (open_ == 0) return take_leave();
+        print_error("process ", process_.load(), " exited while its endpoint set was open");
+        return false;
     }
+
+    // A process that is lost never answers. One that may only be stuck is not worth the wait if the job has
+    // failed anyway.
+    [[gnu::cold]] static bool take_leave() {
+        const farewell leave = farewell_;
+        if (leave == nullptr) return true;
+        if (last_failure_ != errc::peer_failed && (last_failure_ < errc::peer_failed || status_ == 0))
+            return leave(status_);
+        sigset_t alarm_only;
+        ::sigemptyset(&alarm_only);
+        ::sigaddset(&alarm_only, SIGALRM);
+        ::pthread_sigmask(SIG_UNBLOCK, &alarm_only, nullptr);
+        std::signal(SIGALRM,
+                    [](int /*signal*/) { std::_Exit(status_ != 0 ? status_.load() : EXIT_FAILURE); });
+        ::alarm(seconds_for_the_lost);
+        const bool in_order = leave(status_);
+        ::alarm(0);
+        return in_order;
+    }
+
+    static constexpr unsigned seconds_for_the_lost = 3;  // a failed set takes 2 at most to close
 
     static inline std::mutex mutex_;
     static inline std::atomic<pid_t> owner_{0};
     static inline std::atomic<int> open_{0};
     static inline std::atomic<int> process_{0};
-    static inline std::atomic<int> status_{0};
-    static inline std::atomic<bool> others_may_be_lost_{false};
+    static inline std::atomic<int> status_{0};  // quick_exit() does not tell
+    static inline std::atomic<errc> last_failure_{};
     static inline std::atomic<farewell> farewell_{nullptr};
 };
 
@@ -83,9 +106,7 @@ public:
         if (opener_ == ::getpid()) --exit_watch::open_;
     }
 
-    void ended_by(const cause& failure) const noexcept {
-        if (failure.code >= errc::peer_failed) exit_watch::others_may_be_lost_ = true;
-    }
+    void ended_by(const cause& failure) const noexcept { exit_watch::last_failure_ = failure.code; }
 
 private:
     const pid_t opener_ = ::getpid();

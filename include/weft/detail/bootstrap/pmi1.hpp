@@ -1,26 +1,27 @@
 // A client of PMI-1, the line protocol of MPICH's Hydra and of Slurm's pmi2 plugin.
 #pragma once
 
-#include <weft/detail/base/wire.hpp>
+#include <weft/detail/bootstrap/client.hpp>
+#include <weft/detail/bootstrap/environment.hpp>
+#include <weft/detail/bootstrap/pmi1_monitor.hpp>
 
-#include <sys/socket.h>
-#include <unistd.h>
+#include <fcntl.h>
 
 #include <cerrno>
-#include <charconv>
 #include <cstdio>
-#include <mutex>
 
 namespace weft::detail {
 
-template <std::integral T>
-[[gnu::cold]] T parse_number(std::string_view digits, std::string_view what, int base = 10) {
-    T value{};
-    const char* const last = digits.data() + digits.size();
-    if (const auto [end, failure] = std::from_chars(digits.data(), last, value, base);
-        failure != std::errc{} || end != last)
-        raise(errc::bootstrap_failed, what, " is not a number: '", digits, "'");
-    return value;
+// There is one socket, which MPI takes for its own and closes when it is finalised.
+inline void refuse_mpi_program() {
+    if (!mpi_was_started()) return;
+    raise(errc::bootstrap_failed, "this program has started MPI, which owns the channel to the launcher: ",
+          "give the endpoint set weft::mpi_bootstrap(MPI_COMM_WORLD), from <weft/mpi.hpp>");
+}
+
+[[noreturn]] inline void refuse_lost_socket() {
+    raise(errc::bootstrap_failed, "PMI_FD=", launcher_variable("PMI_FD"), " is not the launcher's socket: ",
+          "this program or one that started it has closed it. If that was MPI, use weft::mpi_bootstrap");
 }
 
 // One line of `name=value` fields. Their order, and which are present, differ among servers.
@@ -62,35 +63,42 @@ private:
     std::string line_;
 };
 
-// Finalising closes the channel for good, so a process has one client for all its endpoint sets.
-class pmi1_client {
+class pmi1_client final : public launcher_client {
 public:
-    pmi1_client(int socket, int rank, int size) : socket_(socket), rank_(rank), size_(size) {
+    pmi1_client(const pmi1_socket& socket, int rank, int size) : socket_(socket), rank_(rank), size_(size) {
         ask("cmd=init pmi_version=1 pmi_subversion=1", "response_to_init");
         store_ = ask("cmd=get_my_kvsname", "my_kvsname")["kvsname"];
+        monitor_.emplace(socket_.number, rank_);
+        ::fcntl(socket_.number, F_SETFD, FD_CLOEXEC);  // or a child would hide this process's death
     }
-    pmi1_client(pmi1_client&&) = delete;
 
-    ~pmi1_client() {
-        try {
-            if (::getpid() == process_) ask("cmd=finalize", "finalize_ack");
-        } catch (const error&) {  // the launcher is gone, so there is nobody to take leave of
-        }
-    }
+    int rank() const noexcept override { return rank_; }
+    int size() const noexcept override { return size_; }
 
     // The value under each process's first key starts with the length of the whole.
-    [[gnu::cold]] std::vector<byte_vector> allgather(byte_view own) {
-        const std::scoped_lock lock(mutex_);
-        ++exchange_;
+    [[gnu::cold]] void publish(unsigned round, byte_view own) override {
         wire_writer framed;
         const byte_view whole = framed.sized(own).view();
         for (std::size_t at = 0; at < whole.size(); at += piece)
-            put(key(rank_, at), whole.subspan(at, std::min(piece, whole.size() - at)));
+            put(key(round, rank_, at), whole.subspan(at, std::min(piece, whole.size() - at)));
         ask("cmd=barrier_in", "barrier_out");
-        std::vector<byte_vector> all;
-        all.reserve(static_cast<std::size_t>(size_));
-        for (int rank = 0; rank < size_; ++rank) all.push_back(get(rank));
-        return all;
+    }
+
+    [[gnu::cold]] byte_vector fetch(unsigned round, int rank) override {
+        byte_vector bytes;
+        const auto more = [&] {
+            ask("cmd=get" + key(round, rank, bytes.size()), "get_result").decode_value(bytes);
+        };
+        more();
+        const auto length = wire_reader(bytes).value<std::uint64_t>();
+        while (bytes.size() - sizeof length < length) more();
+        bytes.erase(bytes.begin(), bytes.begin() + sizeof length);
+        return bytes;
+    }
+
+    void finalize() override {
+        monitor_->dismiss();
+        if (!mpi_was_started()) ask("cmd=finalize", "finalize_ack");
     }
 
 private:
@@ -98,8 +106,8 @@ private:
     static constexpr std::size_t piece = 256;
     static constexpr std::size_t longest_reply = 4096;
 
-    std::string key(int rank, std::size_t offset) const {
-        return text(" kvsname=", store_, " key=weft-", exchange_, "-", rank, "-", offset / piece);
+    std::string key(unsigned round, int rank, std::size_t offset) const {
+        return text(" kvsname=", store_, " key=weft-", round, "-", rank, "-", offset / piece);
     }
 
     [[gnu::cold]] void put(const std::string& where, byte_view bytes) {
@@ -112,25 +120,17 @@ private:
         ask(request, "put_result");
     }
 
-    [[gnu::cold]] byte_vector get(int rank) {
-        byte_vector bytes;
-        const auto more = [&] { ask("cmd=get" + key(rank, bytes.size()), "get_result").decode_value(bytes); };
-        more();
-        const auto length = wire_reader(bytes).value<std::uint64_t>();
-        while (bytes.size() - sizeof length < length) more();
-        bytes.erase(bytes.begin(), bytes.begin() + sizeof length);
-        return bytes;
-    }
-
     [[gnu::cold]] pmi1_reply ask(const std::string& request, std::string_view expected) const {
+        refuse_mpi_program();
+        if (pmi1_socket::at(socket_.number) != socket_) refuse_lost_socket();
         const std::string line = request + '\n';
         for (std::size_t sent = 0; sent < line.size();)
-            sent += transferred(::send(socket_, line.data() + sent, line.size() - sent, MSG_NOSIGNAL));
+            sent += transferred(::send(socket_.number, line.data() + sent, line.size() - sent, MSG_NOSIGNAL));
         std::string reply;
         while (!reply.ends_with('\n')) {
             if (reply.size() > longest_reply) raise(errc::bootstrap_failed, "a PMI reply does not end");
             std::array<char, 1024> chunk{};
-            reply.append(chunk.data(), transferred(::recv(socket_, chunk.data(), chunk.size(), 0)));
+            reply.append(chunk.data(), transferred(::recv(socket_.number, chunk.data(), chunk.size(), 0)));
         }
         reply.pop_back();
         return {std::move(reply), expected};
@@ -143,13 +143,11 @@ private:
               result == 0 ? "it was closed" : std::generic_category().message(errno));
     }
 
-    const int socket_;
+    const pmi1_socket socket_;
     const int rank_;
     const int size_;
-    const pid_t process_ = ::getpid();  // a forked child must not speak for its parent
     std::string store_;
-    std::mutex mutex_;
-    unsigned exchange_ = 0;
+    std::optional<pmi1_monitor> monitor_;
 };
 
 }  // namespace weft::detail

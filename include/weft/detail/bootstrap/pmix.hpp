@@ -1,55 +1,51 @@
 // A client of PMIx, which Open MPI's mpirun and Slurm offer.
 #pragma once
 
-#include <weft/detail/base/wire.hpp>
+#include <weft/detail/bootstrap/client.hpp>
 
 #include <pmix.h>
 
 #include <memory>
-#include <mutex>
 
 namespace weft::detail {
 
-class pmix_client {
+class pmix_client final : public launcher_client {
 public:
     pmix_client() {
         check(PMIx_Init(&self_, nullptr, 0), "PMIx_Init");
         size_ = static_cast<int>(get(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, PMIX_UINT32)->data.uint32);
     }
-    pmix_client(pmix_client&&) = delete;
-    ~pmix_client() { PMIx_Finalize(nullptr, 0); }
 
-    int rank() const noexcept { return static_cast<int>(self_.rank); }
-    int size() const noexcept { return size_; }
+    int rank() const noexcept override { return static_cast<int>(self_.rank); }
+    int size() const noexcept override { return size_; }
 
-    std::vector<byte_vector> allgather(byte_view own) {
-        const std::scoped_lock lock(mutex_);
-        const std::string key = text("weft.", ++exchange_);  // a key that is used again may give stale data
-
+    [[gnu::cold]] void publish(unsigned round, byte_view own) override {
         pmix_value_t value{};
         value.type = PMIX_BYTE_OBJECT;
         value.data.bo = {const_cast<char*>(as_text(own).data()), own.size()};
-        check(PMIx_Put(PMIX_GLOBAL, key.c_str(), &value), "PMIx_Put");
+        check(PMIx_Put(PMIX_GLOBAL, key_of(round).c_str(), &value), "PMIx_Put");
         check(PMIx_Commit(), "PMIx_Commit");
 
         pmix_info_t collect{};
         const bool yes = true;
         PMIx_Info_load(&collect, PMIX_COLLECT_DATA, &yes, PMIX_BOOL);
         check(PMIx_Fence(nullptr, 0, &collect, 1), "PMIx_Fence");
-
-        std::vector<byte_vector> all;
-        for (int rank = 0; rank < size_; ++rank) {
-            const auto theirs = get(static_cast<pmix_rank_t>(rank), key.c_str(), PMIX_BYTE_OBJECT);
-            const byte_view bytes = as_bytes({theirs->data.bo.bytes, theirs->data.bo.size});
-            all.emplace_back(bytes.begin(), bytes.end());
-        }
-        return all;
     }
+
+    [[gnu::cold]] byte_vector fetch(unsigned round, int rank) override {
+        const auto theirs = get(static_cast<pmix_rank_t>(rank), key_of(round).c_str(), PMIX_BYTE_OBJECT);
+        const byte_view bytes = as_bytes({theirs->data.bo.bytes, theirs->data.bo.size});
+        return {bytes.begin(), bytes.end()};
+    }
+
+    void finalize() override { PMIx_Finalize(nullptr, 0); }
 
 private:
     struct release_value {
         void operator()(pmix_value_t* value) const noexcept { PMIX_VALUE_RELEASE(value); }
     };
+
+    static std::string key_of(unsigned round) { return text("weft.", round); }
 
     static void check(pmix_status_t status, const char* call) {
         if (status != PMIX_SUCCESS)
@@ -69,8 +65,6 @@ private:
 
     pmix_proc_t self_{};
     int size_ = 0;
-    std::mutex mutex_;
-    unsigned exchange_ = 0;
 };
 
 }  // namespace weft::detail

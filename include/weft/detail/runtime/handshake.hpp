@@ -3,6 +3,7 @@
 
 #include <weft/bootstrap/bootstrap.hpp>
 #include <weft/detail/api/function_ref.hpp>
+#include <weft/detail/bootstrap/environment.hpp>
 #include <weft/detail/bootstrap/host.hpp>
 #include <weft/detail/collectives/rank_map.hpp>
 
@@ -148,7 +149,7 @@ inline void check_agreement(const process_info& own, const process_info& other, 
         }
     };
     const auto decide = [&](int chosen) { own.count = chosen, own.addresses = prepare(chosen); };
-    attempt([&] { own.host = host_info::of_this_process(); });
+    attempt([&] { launcher_claim::make(), own.host = host_info::of_this_process(); });
     if (count) attempt([&] { decide(*count); });
     std::vector<process_info> all = exchange_info(job, own);
     if (std::ranges::count(all, process_info::undecided, &process_info::count) > 0) {
