@@ -80,6 +80,9 @@ public:
     basic_endpoint<Profile>& endpoint() const noexcept { return *endpoint_; }
     int world_rank(int rank) const { return core_.call<&calls::world_rank>("world_rank", rank); }
 
+    // Local. Errors, deadlock reports and traces call it by this name.
+    void set_name(std::string_view name) { core_.call<&calls::set_name>("set_name", name); }
+
     // ---- Messages
     //
     // Messages from one rank to another on one communicator match in the order they were sent. A message goes
@@ -88,15 +91,17 @@ public:
 
     template <buffer B>
     void send(const B& buffer, int to, int tag = 0, member who = {}) {
-        if (!who && core_.try_quickly<&calls::try_send>(detail::region_of(buffer), to, tag)) return;
+        if (!who && core_.try_quickly<&calls::try_send>(false, detail::region_of(buffer), to, tag)) return;
         forward<&calls::send>(message("send", buffer, to, tag, who));
     }
 
     template <buffer B>
     status recv(B&& buffer, int from, int tag = 0, member who = {}) requires writable<B> {
-        const detail::region memory = detail::region_of(buffer);
-        if (!who && core_.try_quickly<&calls::try_receive>(memory, from, tag))
-            return {from, tag, memory.size};
+        const std::size_t bytes =
+            who ? detail::declined
+                : core_.try_quickly<&calls::try_recv>(detail::declined, detail::region_of(buffer), from, tag,
+                                                      fit_of(buffer));
+        if (bytes != detail::declined) return {from, tag, bytes};
         return forward<&calls::recv>(message("recv", buffer, from, tag, who));
     }
 
@@ -104,15 +109,19 @@ public:
     [[gnu::always_inline]] request isend(B&& buffer, int to, int tag = 0,
                                          member who = {}) requires lasting<B> {
         const detail::region memory = detail::region_of(buffer);
-        if (!who && core_.try_quickly<&calls::try_send>(memory, to, tag))
-            return request(status{rank(), tag, memory.size});
-        return forward<&calls::isend>(message("isend", buffer, to, tag, who));
+        const bool sent = !who && core_.try_quickly<&calls::try_send>(false, memory, to, tag);
+        return request(sent ? nullptr : forward<&calls::isend>(message("isend", buffer, to, tag, who)),
+                       {rank(), tag, memory.size});
     }
 
     template <buffer B>
     [[gnu::always_inline]] request irecv(B&& buffer, int from, int tag = 0,
                                          member who = {}) requires writable<B> && lasting<B> {
-        return forward<&calls::irecv>(message("irecv", buffer, from, tag, who));
+        detail::operation_state* op = nullptr;
+        if (!who)
+            op = core_.try_quickly<&calls::try_irecv>(op, detail::region_of(buffer), from, tag,
+                                                      fit_of(buffer));
+        return request(op != nullptr ? op : forward<&calls::irecv>(message("irecv", buffer, from, tag, who)));
     }
 
     template <buffer B>
@@ -122,7 +131,7 @@ public:
 
     template <buffer B>
     request issend(B&& buffer, int to, int tag = 0) requires lasting<B> {
-        return forward<&calls::isend>(synchronous(message("issend", buffer, to, tag)));
+        return request(forward<&calls::isend>(synchronous(message("issend", buffer, to, tag))));
     }
 
     // `out` and `in` may be one contiguous buffer.
@@ -146,7 +155,7 @@ public:
 
     template <element T>
     request irecv_resize(std::vector<T>& into, int from, int tag = 0) requires buffer<std::vector<T>> {
-        return forward<&calls::irecv>(resizing("irecv_resize", into, from, tag));
+        return request(forward<&calls::irecv>(resizing("irecv_resize", into, from, tag)));
     }
 
     // The message that a receive with these arguments would take.
@@ -356,6 +365,12 @@ public:
         if (size() != 0) core_.call<&calls::abort>("abort", why);
     }
 
+    // abort(why), and then throws errc::aborted.
+    [[noreturn]] void fail(std::string_view why) {
+        core_.call<&calls::fail>("fail", why);
+        __builtin_unreachable();
+    }
+
     // ---- Active messages
     //
     // Order and room are per sender and id; messages wait for their handler. An endpoint's handlers run one
@@ -399,11 +414,16 @@ private:
     }
 
     template <class B>
+    static detail::fit fit_of(B& buffer) noexcept {
+        constexpr bool one_element = !detail::element_range<B> && !detail::buffer_view<B>;
+        return {static_cast<std::uint32_t>(detail::datatype_of(buffer).size()), one_element};
+    }
+
+    template <class B>
     static detail::message_call message(const char* name, B& buffer, int peer, int tag,
                                         member who = {}) noexcept {
-        constexpr bool one_element = !detail::element_range<B> && !detail::buffer_view<B>;
-        return {name,       detail::region_of(buffer), detail::datatype_of(buffer), peer, tag, who.core(),
-                one_element};
+        return {name,       detail::region_of(buffer), detail::datatype_of(buffer), peer, tag,
+                who.core(), fit_of(buffer).exact};
     }
 
     static detail::message_call synchronous(detail::message_call call) noexcept {

@@ -54,6 +54,12 @@ struct location {
 template <profile Profile>
 class basic_endpoint_set {
 public:
+    // WEFT_RANKS_PER_PROCESS endpoints; else this process's share of the cores that it may use.
+    basic_endpoint_set() : basic_endpoint_set(options{}) {}
+    template <std::same_as<options> Options>  // so that `endpoint_set({})` still means a count
+    explicit basic_endpoint_set(const Options& settings)
+        : basic_endpoint_set(detail::profile_data_of<Profile>, bootstrap::detect(), std::nullopt, settings) {}
+
     explicit basic_endpoint_set(int count, const options& settings = {})
         : basic_endpoint_set(bootstrap::detect(), count, settings) {}
 
@@ -61,23 +67,27 @@ public:
         : basic_endpoint_set(detail::profile_data_of<Profile>, others, count, settings) {}
 
     // For the library.
-    basic_endpoint_set(const detail::profile_data& profile, const bootstrap& others, int count,
+    basic_endpoint_set(const detail::profile_data& profile, const bootstrap& others, std::optional<int> count,
                        const options& settings)
-        : core_(profile, others, count, settings) {
-        for (int index = 0; index < count; ++index) endpoints_.emplace_back(core_.endpoint(index), index);
+        : core_(start_process(profile, others, count, settings)) {
+        for (int index = 0; index < job().count(job().process); ++index)
+            endpoints_.emplace_back(core_.endpoint(index), index);
     }
 
     basic_endpoint_set(basic_endpoint_set&&) = delete;
 
-    // close(), or an abort while an exception unwinds. Never throws.
+    // close(), or an abort while an exception unwinds. It prints what close() would throw.
     ~basic_endpoint_set() { core_.leave(); }
 
     // While no other thread is inside a call: drives every endpoint until all processes have entered and
     // nothing is in flight. Only then are unmatched messages dropped and pending requests cancelled. Agents
     // that remain are detached, and may be destroyed later. Comms, windows and finished requests may be
-    // destroyed on any thread, before or after. Throws if the job fails meanwhile; following a failure, it
-    // only releases.
+    // destroyed on any thread, before or after. Throws the job's failure, unless a call in this process has
+    // reported it or was the abort().
     void close() { core_.close(); }
+
+    // What each rank of this process waits for, and its unmatched messages. Any thread may ask, at any time.
+    std::string describe() const { return core_.describe(); }
 
     int size() const noexcept { return static_cast<int>(endpoints_.size()); }
     auto begin() noexcept { return endpoints_.begin(); }
@@ -114,7 +124,8 @@ public:
     }
 
     // Calls body(agent&) on one thread per endpoint and joins them. If one throws, the job is aborted and
-    // run() rethrows that first exception.
+    // run() rethrows that first exception. It also throws a failure of the job that no call here has
+    // reported.
     template <std::invocable<basic_agent<Profile>&> Body>
     void run(Body body) {
         core_.run([&](int index, detail::function_ref<void()> on_throw) {

@@ -4,6 +4,7 @@
 #include <weft/detail/api/text.hpp>
 
 #include <array>
+#include <cstdio>
 #include <exception>
 #include <new>
 #include <stdexcept>
@@ -25,6 +26,8 @@ enum class errc {
     limit_exceeded,
     bootstrap_failed,
     transport_failed,
+    deadlock,  // no rank can go on, or a wait has outlasted the stall limit; what() is the report
+    io_failed,
 };
 
 namespace detail {
@@ -38,10 +41,23 @@ public:
                                    "thread level too low", "message truncated", "mismatched call",
                                    "out of bounds",        "cancelled",         "job aborted",
                                    "peer failed",          "limit exceeded",    "bootstrap failed",
-                                   "transport failed"};
+                                   "transport failed",     "deadlock",          "input or output failed"};
         return words[code > 0 && code < std::ssize(words) ? static_cast<std::size_t>(code) : 0];
     }
 };
+
+// Where an exception may not leave a block, as in OpenMP, the runtime terminates without saying what it was.
+// So weft keeps each thread's latest, and says it then.
+[[gnu::cold, gnu::noinline]] inline void remember_thrown(const char* what) noexcept {
+    static thread_local constinit std::array<char, 512> latest{};
+    std::snprintf(latest.data(), latest.size(), "%s", what);
+    static const std::terminate_handler before = std::set_terminate([] {
+        if (std::uncaught_exceptions() > 0 && latest[0] != 0)
+            std::fprintf(stderr, "an exception cannot be caught; this thread's last from weft was: %s\n",
+                         latest.data());
+        before();
+    });
+}
 
 }  // namespace detail
 
@@ -57,7 +73,9 @@ inline std::error_code make_error_code(errc code) noexcept {
 // what() names the operation, the own rank, the peer and the cause.
 class error : public std::system_error {
 public:
-    error(errc code, const std::string& what) : std::system_error(make_error_code(code)), what_(what) {}
+    error(errc code, const std::string& what) : std::system_error(make_error_code(code)), what_(what) {
+        detail::remember_thrown(what.c_str());
+    }
 
     const char* what() const noexcept override { return what_.what(); }
 
@@ -95,13 +113,28 @@ struct cause {
 
 [[noreturn, gnu::cold, gnu::noinline]] void raise(errc code, auto... parts) { raise_parts(code, {parts...}); }
 
+class named {
+public:
+    virtual std::string name() const = 0;  // empty unless the user has given one
+
+protected:
+    ~named() = default;
+};
+
 // The call that an error is about.
 struct call_site {
     const char* operation;
     int world_rank;
+    const named* comm = nullptr;
 
-    [[gnu::cold, gnu::noinline]] error failure(errc code, const std::string& cause) const {
-        const std::string place = join({"weft: ", operation, " on world rank ", world_rank, ": "});
+    error failure(errc code, const std::string& cause) const {
+        return failure(code, cause, comm != nullptr ? comm->name() : "");
+    }
+
+    [[gnu::cold, gnu::noinline]] error failure(errc code, const std::string& cause,
+                                               const std::string& comm_name) const {
+        const std::string in = comm_name.empty() ? "" : join({" in \"", comm_name, "\""});
+        const std::string place = join({"weft: ", operation, " on world rank ", world_rank, in, ": "});
         return {code, cause.starts_with(place) ? cause : place + cause};  // this call may have ended the job
     }
 

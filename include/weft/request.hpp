@@ -22,7 +22,8 @@ public:
     request() noexcept = default;
 
     // For the library: a pending operation, or the outcome of one that ended at once.
-    explicit request(detail::operation_state* pending) noexcept : op_(pending), unreported_(true) {}
+    explicit request(detail::operation_state* pending, const status& outcome = {}) noexcept
+        : op_(pending), status_(outcome), unreported_(true) {}
     explicit request(const status& outcome) noexcept : status_(outcome), unreported_(true) {}
 
     request(request&& other) noexcept
@@ -45,8 +46,8 @@ public:
     // May be called again, with the same outcome.
     status wait() {
         if (op_ == nullptr) return status_;
-        if (!op_->done()) op_->calls->wait(*op_);
-        return op_->outcome();
+        if (!op_->done() || op_->failure) op_->calls->wait(*op_);
+        return op_->result;
     }
 
     status wait(std::error_code& code) noexcept {

@@ -1,10 +1,10 @@
 // For libFuzzer: bytes from another process or from a launcher give an error, and never a crash.
 // The first byte chooses the decoder.
 #include <weft/detail/bootstrap/pmi1.hpp>
+#include <weft/detail/diagnosis/watchdog.hpp>
 #include <weft/detail/one_sided/active_messages.hpp>
 #include <weft/detail/one_sided/window_server.hpp>
 #include <weft/detail/runtime/handshake.hpp>
-#include <weft/detail/runtime/overlay.hpp>
 
 namespace {
 
@@ -89,10 +89,12 @@ void feed_endpoint(byte_view script) {
 }
 
 void feed_overlay(byte_view script) {
-    const auto job = std::make_unique<job_state>();
+    const auto process = std::make_unique<process_state>();
+    const job_map map{0, {0, 0, 2, 5}, {0, 0, 0}};
     engine_list listed;
-    overlay own(*job, listed, std::make_unique<scripted_link>(script), 0, 3,
+    overlay own(process->job, listed, std::make_unique<scripted_link>(script), 0, 3,
                 [](int /*process*/) { return "a process"; });
+    const watchdog listener(*process, map, own, {}, std::nullopt);
     while (own.poll(effort::thorough)) {
     }
 }

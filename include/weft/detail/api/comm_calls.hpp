@@ -28,6 +28,19 @@ struct resizable {
     region (*resize)(void* container, std::size_t bytes) = nullptr;
 };
 
+// The sizes of message that a buffer takes, below its own.
+struct fit {
+    std::uint32_t element = 1;  // any multiple of this
+    bool exact = false;         // none
+
+    bool admits(std::size_t bytes, std::size_t room) const noexcept {
+        return bytes == room || (bytes < room && !exact && static_cast<std::uint32_t>(bytes) % element == 0);
+    }
+};
+
+// In place of a message's size, from a short cut that has done nothing.
+inline constexpr std::size_t declined = SIZE_MAX;
+
 // A send, a receive, a probe or a post.
 struct message_call {
     const char* name;
@@ -61,14 +74,16 @@ using kept_callable = std::unique_ptr<void, void (*)(void*)>;
 // Only the file that makes an endpoint set fills it in, so header-only no other emits the core. Virtual
 // functions would not do: compilers optimise each override that they can see, in case they can inline it.
 struct comm_calls {
-    // For a contiguous buffer and a rank that exists. False, with nothing done, unless all is as usual.
+    // Short cuts, for a contiguous buffer and a rank that exists. Unless all is as usual they do nothing, and
+    // return false, `declined` and null.
     bool (*try_send)(comm_core&, const std::byte* data, std::size_t bytes, int to, int tag);
-    bool (*try_receive)(comm_core&, std::byte* data, std::size_t bytes, int from, int tag);
+    std::size_t (*try_recv)(comm_core&, std::byte* data, std::size_t bytes, int from, int tag, fit);
+    operation_state* (*try_irecv)(comm_core&, std::byte* data, std::size_t bytes, int from, int tag, fit);
 
     void (*send)(comm_core&, const message_call&);
     status (*recv)(comm_core&, const message_call&);
-    request (*isend)(comm_core&, const message_call&);
-    request (*irecv)(comm_core&, const message_call&);
+    operation_state* (*isend)(comm_core&, const message_call&);  // null if it has ended at once
+    operation_state* (*irecv)(comm_core&, const message_call&);
     status (*sendrecv)(comm_core&, message_call out, const message_call& in);
     std::optional<status> (*probe)(comm_core&, const message_call&, bool blocks);
     engine& (*check_message)(comm_core&, const message_call&, bool receives);  // and says whose it is
@@ -83,6 +98,8 @@ struct comm_calls {
     int (*host)(comm_core&);
     void (*enter)(comm_core&, const char* name, function_ref<void()> while_held);
     void (*abort)(comm_core&, std::string_view why);
+    void (*fail)(comm_core&, std::string_view why);
+    void (*set_name)(comm_core&, std::string_view name);
     void (*release)(comm_core*) noexcept;
 
     // Filled in where the profile has `one_sided`.
@@ -129,10 +146,12 @@ public:
         return (calls_->*Entry)(own, std::forward<Arguments>(arguments)...);
     }
 
-    template <auto Entry>
-    [[gnu::always_inline]] bool try_quickly(const region& memory, int peer, int tag) const {
-        return memory.contiguous() && has(peer) &&
-               (calls_->*Entry)(*core_, memory.data, memory.size, peer, tag);
+    // Returns `otherwise` where the short cut does not apply.
+    template <auto Entry, class Result>
+    [[gnu::always_inline]] Result try_quickly(Result otherwise, const region& memory, int peer, int tag,
+                                              auto... more) const {
+        if (!memory.contiguous() || !has(peer)) return otherwise;
+        return (calls_->*Entry)(*core_, memory.data, memory.size, peer, tag, more...);
     }
 
 private:

@@ -18,12 +18,6 @@ public:
     // Pairs with the store in operation::finish().
     bool done() const noexcept { return done_.load(std::memory_order_acquire); }
 
-    status outcome() const {
-        if (failure) [[unlikely]]
-            std::rethrow_exception(failure);
-        return result;
-    }
-
     const request_calls* calls;  // set when a request takes it
     status result;
     std::exception_ptr failure;
@@ -36,7 +30,7 @@ protected:
 
 // A table, and no virtual functions, for the reason that comm_calls gives.
 struct request_calls {
-    void (*wait)(operation_state&);
+    void (*wait)(operation_state&);  // and throws its failure
     bool (*wait_for)(operation_state&, std::chrono::nanoseconds);
     bool (*test)(operation_state&);
     bool (*cancel)(operation_state&);

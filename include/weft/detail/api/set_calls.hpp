@@ -60,15 +60,20 @@ struct job_map {
     }
 };
 
+// No constructor, of which Clang would emit only one of the two symbols.
+std::shared_ptr<process> start_process(const profile_data&, const bootstrap&, std::optional<int> count,
+                                       const options&);
+
 class set_handle {
 public:
-    set_handle(const profile_data&, const bootstrap&, int count, const options&);
+    explicit set_handle(std::shared_ptr<process> started) noexcept : process_(std::move(started)) {}
     set_handle(set_handle&&) = delete;
     ~set_handle() { leave(); }
 
     const job_map& map() const noexcept;
     endpoint_state& endpoint(int index) const noexcept;
 
+    std::string describe() const;
     void close();
     void leave() noexcept;  // close(), or an abort while an exception unwinds
 

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <type_traits>
 
 #if defined(__SSE2__)
 #include <emmintrin.h>
@@ -52,6 +53,21 @@ inline void prefetch_to_write(const void* address) noexcept {
     };
     for (; at + 128 <= size; at += 128) move(at), move(at + 32), move(at + 64), move(at + 96);
     std::memcpy(to + at, from + at, size - at);
+}
+
+// Copies up to 48 bytes with no call, in pieces that may overlap.
+[[gnu::always_inline]] inline void copy_short(std::byte* to, const std::byte* from,
+                                              std::size_t size) noexcept {
+    const auto ends = [&]<std::size_t Piece>(std::integral_constant<std::size_t, Piece> /*piece*/) {
+        std::memcpy(to, from, Piece);
+        std::memcpy(to + size - Piece, from + size - Piece, Piece);
+    };
+    if (size - 8 <= 8) [[likely]]
+        return ends(std::integral_constant<std::size_t, 8>{});
+    if (size > 32) std::memcpy(to + 16, from + 16, 16);
+    if (size > 16) return ends(std::integral_constant<std::size_t, 16>{});
+    if (size >= 4) return ends(std::integral_constant<std::size_t, 4>{});
+    if (size != 0) to[0] = from[0], to[size / 2] = from[size / 2], to[size - 1] = from[size - 1];
 }
 
 // memcpy that spares a word the call, and takes null pointers with a size of zero.

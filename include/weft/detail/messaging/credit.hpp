@@ -30,7 +30,8 @@ public:
     }
 
     // A message from the peer takes no room any more. True once the debt is worth a packet.
-    [[gnu::always_inline]] bool owe(std::size_t charge) noexcept { return (owed_ += charge) >= Window / 4; }
+    [[gnu::always_inline]] bool owe(std::size_t charge) noexcept { return owed_ += charge, in_debt(); }
+    bool in_debt() const noexcept { return owed_ >= Window / 4; }
     std::uint64_t take_debt() noexcept { return std::exchange(owed_, 0); }
 
 private:

@@ -16,6 +16,7 @@ struct process_state {
     local_endpoints endpoints;
     std::vector<remote_rendezvous*> lanes;  // of each endpoint, by index
     lent_threads lent;
+    bool checking = false;
     std::function<void(int world_rank, const std::string& why)> on_lost;  // a link to it has failed
 };
 
@@ -36,6 +37,9 @@ public:
     detail::link* link() noexcept { return network() != nullptr ? network()->link.get() : nullptr; }
     traffic_count traffic() noexcept { return network() != nullptr ? network()->traffic() : traffic_count{}; }
 
+    // False while it has work that rounds alone will bring about, though the last did nothing.
+    bool settled() const noexcept { return !in.has_deferred(); }
+
     // Sends a small message if that takes no operation. `header` gives its envelope.
     [[gnu::always_inline]] bool try_send(int to, const packet_header& header, byte_view data) {
         detail::peer* const known = cached(to);
@@ -54,24 +58,26 @@ public:
         return true;
     }
 
-    // A blocking receive's short cut, for a thread that may spin: while nothing else is pending or kept, it
-    // takes a message of just this size straight from the sender's ring, if one comes soon.
-    [[gnu::always_inline]] bool try_receive(int world_source, const envelope& key, std::uint8_t check,
-                                            std::span<std::byte> into) {
+    // A blocking receive's short cut, for a thread that may spin: it takes its message straight from the
+    // sender's ring, if that is the next there and comes soon. Returns its size, or `declined`.
+    [[gnu::always_inline]] std::size_t try_take(int world_source, const envelope& key,
+                                                std::span<std::byte> into, fit sizes) {
         detail::peer* const from = cached(world_source);
-        if (from == nullptr || from->in.get() == nullptr || into.size() >= cooperative_copy::smallest)
-            return false;
-        if (!in.idle() || !underway_.empty() || out.stalled() || !hooks_.empty()) return false;
-        const packet_header* header = nullptr;
-        if (!spin_briefly([&] { return (header = from->in.peek()) != nullptr; })) return false;
-        if (envelope{header->context, header->source, header->tag} != key || header->check != check)
-            return false;
-        if (header->kind != packet_kind::eager) [[unlikely]]
-            return try_fetch(*from, *header, into);
-        if (header->size != into.size() || into.size() > from->in.max_payload()) return false;
-        copy_bytes(into.data(), header + 1, into.size());
-        pass(*from, into.size(), charge_for(into.size()));
-        return true;
+        if (from == nullptr || from->in.get() == nullptr) return declined;
+        const packet_header* const header = from->in.peek();
+        if (header == nullptr || !in.idle() || header->kind != packet_kind::eager ||
+            header->size != into.size() || into.size() > ring_shape::one_line)
+            return await_and_take(*from, key, into, sizes, 0);
+        if (!carries(*header, key, 0)) return declined;
+        copy_short(into.data(), reinterpret_cast<const std::byte*>(header + 1), into.size());
+        return pass(*from, 0, charge_for(into.size()), into.size());
+    }
+
+    // The same for a message of just this size, from a collective with this check.
+    bool try_receive(int world_source, const envelope& key, std::uint8_t check, std::span<std::byte> into) {
+        detail::peer* const from = cached(world_source);
+        return from != nullptr && from->in.get() != nullptr &&
+               await_and_take(*from, key, into, {.exact = true}, check) != declined;
     }
 
     // From here on the operation finishes, come what may.
@@ -91,6 +97,11 @@ public:
         } catch (...) {
             give_up(op);
         }
+    }
+
+    // Files the messages that wait in rings, and runs none of the user's code but an observer.
+    [[gnu::cold]] void take_in() noexcept {
+        if (!job().halted()) job().guard([&] { counted(deliver_mail()), counted(poll_rings()); });
     }
 
     // No control packet to it needs this endpoint's progress any more.
@@ -201,23 +212,47 @@ private:
         return advanced;
     }
 
-    // The rest of try_receive(), for a message that has been announced.
-    [[gnu::noinline]] bool try_fetch(detail::peer& from, const packet_header& header,
-                                     std::span<std::byte> into) {
-        if (header.kind != packet_kind::announce) return false;
-        const auto offer = wire_reader(from.in.payload(header)).value<announcement>();
-        if (offer.bytes != into.size() ||
-            !from.rendezvous->try_copy(from, offer, {into.data(), into.size()}, into.size()))
-            return false;
-        pass(from, sizeof offer, offer.charge);
-        return true;
+    static bool carries(const packet_header& header, const envelope& key, std::uint8_t check) noexcept {
+        return header.context == key.context && header.source == key.source && header.tag == key.tag &&
+               header.check == check;
     }
 
-    // Is done with the first packet in a peer's ring.
-    [[gnu::always_inline]] void pass(detail::peer& from, std::size_t payload, std::size_t charge) {
+    // The rest of try_take(). It does not spin while other work needs rounds.
+    [[gnu::noinline]] std::size_t await_and_take(detail::peer& from, envelope key, std::span<std::byte> into,
+                                                 fit sizes, std::uint8_t check) {
+        if (!in.idle() && !in.is_next(key)) return declined;
+        const bool busy = !underway_.empty() || out.stalled() || !hooks_.empty();
+        const packet_header* header = nullptr;
+        if (!spin_briefly([&] { return (header = from.in.peek()) != nullptr; },
+                          busy ? 1 : brief_spin_loads) ||
+            !carries(*header, key, check))
+            return declined;
+        const byte_view payload = from.in.payload(*header);
+        if (header->kind == packet_kind::eager) {
+            if (!sizes.admits(payload.size(), into.size())) return declined;
+            copy_bytes(into.data(), payload.data(), payload.size());
+            return pass(from, payload.size(), charge_for(payload.size()), payload.size());
+        }
+        if (header->kind != packet_kind::announce) return declined;
+        const auto offer = wire_reader(payload).value<announcement>();
+        if (offer.bytes >= cooperative_copy::smallest || !sizes.admits(offer.bytes, into.size()) ||
+            !from.rendezvous->try_copy(from, offer, {into.data(), into.size()}, offer.bytes))
+            return declined;
+        return pass(from, sizeof offer, offer.charge, offer.bytes);
+    }
+
+    // Is done with the first packet in a peer's ring. Returns `bytes`, so that its calls are tail calls.
+    [[gnu::always_inline]] std::size_t pass(detail::peer& from, std::size_t payload, std::size_t charge,
+                                            std::size_t bytes) {
         from.in.skip(payload);
-        from.release();
-        out.refund(from, charge);
+        from.in.release();
+        return from.credit.owe(charge) || from.writer_may_sleep() ? answer(from, bytes) : bytes;
+    }
+
+    [[gnu::noinline]] std::size_t answer(detail::peer& from, std::size_t bytes) {
+        if (from.writer_may_sleep()) from.wake_writer();
+        if (from.credit.in_debt()) out.return_credit(from);
+        return bytes;
     }
 
     [[gnu::cold, gnu::noinline]] void give_up(receive_op& op) noexcept {
@@ -232,13 +267,12 @@ private:
 
     // It stops where the last transfer ends. A reply may be next, and is taken fastest by its own receive.
     [[gnu::always_inline]] bool poll_rings() {
-        return router::poll_rings(
-            [this](detail::peer & from, const packet_header& header, byte_view payload)
-                __attribute__((always_inline)) {
-                    header.kind == packet_kind::eager ? in.on_eager(from, header, payload)
-                                                      : on_packet(from, header, payload);
-                    return header.kind != packet_kind::copied || !underway_.empty();
-                });
+        return router::poll_rings([this](detail::peer & from, const packet_header& header,
+                                         byte_view payload) __attribute__((always_inline)) {
+            header.kind == packet_kind::eager ? in.on_eager(from, header, payload)
+                                              : on_packet(from, header, payload);
+            return header.kind != packet_kind::copied || !underway_.empty();
+        });
     }
 
     [[gnu::noinline]] bool poll_link() {

@@ -21,6 +21,12 @@ public:
     inbox(outbox& out, list<transfer>& underway) noexcept : out_(out), underway_(underway) {}
 
     bool idle() const noexcept { return matcher_.idle(); }
+    bool is_next(const envelope& key) noexcept { return matcher_.is_next(key); }
+
+    // The messages that no receive has taken, oldest first.
+    void for_each_unmatched(function_ref<void(const early_message&)> visit) {
+        matcher_.for_each_message([&](unexpected& kept) { visit(static_cast<message&>(kept)); });
+    }
 
     [[gnu::always_inline]] void post(receive_op& op) {
         if (matcher_.has_messages() && take_kept(op)) return;

@@ -34,6 +34,14 @@ public:
     bool has_messages() const noexcept { return !messages_.empty(); }
     bool idle() const noexcept { return receives_.empty() && messages_.empty(); }
 
+    // Whether a message with this envelope would go to a receive for it that was posted now.
+    bool is_next(const envelope& key) noexcept {
+        return messages_.front(key) == nullptr && earliest(key) == nullptr;
+    }
+
+    // In the order of their arrival.
+    void for_each_message(auto visit) { arrivals_.for_each(visit); }
+
     [[gnu::always_inline]] void post(posted& receive) {
         receives_.push_back(receive);
         receive.order = wild_.posts++;
@@ -116,15 +124,20 @@ private:
         wild_.indexes |= 1U << pattern;
     }
 
-    [[gnu::noinline]] posted* match_earliest(const envelope& key) noexcept {
-        posted* earliest = nullptr;
-        for (unsigned pattern = 0; pattern < 4; ++pattern) {
+    posted* earliest(const envelope& key) noexcept {
+        posted* found = nullptr;
+        for (unsigned pattern = 0; pattern < (wild_.receives != 0 ? 4 : 1); ++pattern) {
             auto* const candidate = static_cast<posted*>(receives_.front(blur(key, pattern)));
-            if (candidate != nullptr && (earliest == nullptr || candidate->order < earliest->order))
-                earliest = candidate;
+            if (candidate != nullptr && (found == nullptr || candidate->order < found->order))
+                found = candidate;
         }
-        if (earliest != nullptr) withdraw(*earliest);
-        return earliest;
+        return found;
+    }
+
+    [[gnu::noinline]] posted* match_earliest(const envelope& key) noexcept {
+        posted* const found = earliest(key);
+        if (found != nullptr) withdraw(*found);
+        return found;
     }
 
     queue_table receives_;

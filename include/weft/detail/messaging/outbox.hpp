@@ -15,16 +15,15 @@ public:
     // Sends that have left this outbox go on `underway`.
     outbox(job_state& job, list<transfer>& underway) noexcept : job_(job), underway_(underway) {}
 
-    // Straight into the ring, if nothing waits before it. `label` gives its envelope.
+    // Straight into the ring, if nothing waits before it. `label` gives its envelope. All that is unusual is
+    // a tail call, so that the usual case saves no register.
     [[gnu::always_inline]] static bool try_send(peer& to, const packet_header& label, byte_view data) {
         if (data.size() >= to.quick_below || !to.credit.covers(charge_for(data.size()))) return false;
-        std::byte* const slot = to.out.reserve(data.size());
-        if (slot == nullptr) return false;
-        copy_bytes(slot, data.data(), data.size());
+        if (data.size() > ring_shape::one_line || !to.out.has_clean_line())
+            return try_send_lines(to, data, {label.context, label.source, label.tag}, label.check);
         to.credit.spend(charge_for(data.size()));
-        to.publish({0, static_cast<std::uint16_t>(data.size()), packet_kind::eager, label.check, label.source,
-                    label.tag, label.context});
-        return true;
+        to.out.write_line(eager({label.context, label.source, label.tag}, label.check, data), data.data());
+        return !to.reader_may_sleep() || wake_reader(to);
     }
 
     void send(peer& to, send_op& op) {
@@ -39,11 +38,9 @@ public:
 
     // Control packets are copied, keep their order, and pass the messages that wait.
     [[gnu::noinline]] void send_control(peer& to, const packet_header& header, const region& data = {}) {
-        write_control(
-            to, header, data.size,
-            [&](std::byte* payload) {
-                pack(data, 0, {payload, data.size});
-            });
+        write_control(to, header, data.size, [&](std::byte* payload) {
+            pack(data, 0, {payload, data.size});
+        });
     }
 
     // `count` bytes of `data` from `first` on, in one control packet or more.
@@ -64,6 +61,10 @@ public:
     [[gnu::always_inline]] void refund(peer& from, std::size_t charge) {
         if (from.credit.owe(charge)) [[unlikely]]
             return_credit(from);
+    }
+
+    [[gnu::noinline]] void return_credit(peer& to) {
+        send_control(to, {.kind = packet_kind::credit, .context = to.credit.take_debt()});
     }
 
     bool stalled() const noexcept { return !stalled_.empty(); }
@@ -100,6 +101,28 @@ private:
     static bool holds(unsigned burst) noexcept {
         return burst > unheld_sends && burst % sends_per_bundle != 0;
     }
+
+    static packet_header eager(const envelope& key, std::uint8_t check, byte_view data) noexcept {
+        return {0,
+                static_cast<std::uint16_t>(data.size()),
+                packet_kind::eager,
+                check,
+                key.source,
+                key.tag,
+                key.context};
+    }
+
+    [[gnu::noinline]] static bool try_send_lines(peer& to, byte_view data, envelope key, std::uint8_t check) {
+        std::byte* const slot = to.out.reserve(data.size());
+        if (slot == nullptr) return false;
+        copy_bytes(slot, data.data(), data.size());
+        to.credit.spend(charge_for(data.size()));
+        to.publish(eager(key, check, data));
+        return true;
+    }
+
+    [[gnu::noinline]] static bool wake_reader(peer& to) { return to.wake_reader(), true; }
+
     static bool bundles(const peer& to) noexcept { return to.way->outgoing() == transport::network; }
 
     // A send that waits only for company is let go, and not withdrawn.
@@ -120,10 +143,6 @@ private:
         underway_.push_back(op);
         op.queue = nullptr;
         return op;
-    }
-
-    [[gnu::noinline]] void return_credit(peer& to) {
-        send_control(to, {.kind = packet_kind::credit, .context = to.credit.take_debt()});
     }
 
     void write_control(peer& to, packet_header header, std::size_t size,
@@ -172,14 +191,14 @@ private:
         const std::size_t bytes = op.buffer.size;
         const bool may_buffer =
             !op.synchronous && bytes <= largest_buffered && to.credit.covers(charge_for(bytes));
-        const bool eager = may_buffer && bytes <= to.way->max_payload();
+        const bool whole = may_buffer && bytes <= to.way->max_payload();
         packet_header header = op.header;
-        header.size = static_cast<std::uint16_t>(eager ? bytes : sizeof(announcement));
+        header.size = static_cast<std::uint16_t>(whole ? bytes : sizeof(announcement));
         std::byte* const slot = to.way->reserve(header.size);
         if (slot == nullptr) return false;
 
         take_first(to);
-        if (eager) {
+        if (whole) {
             pack(op.buffer, 0, {slot, bytes});
             to.credit.spend(charge_for(bytes));
             if (to.way->commit(header, &op)) op.unlink_and_finish();

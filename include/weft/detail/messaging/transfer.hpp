@@ -44,9 +44,10 @@ struct transfer : operation, list_hook<transfer>, mail {
 
     // "from rank 3", and the like.
     virtual std::string counterpart() const = 0;
+    virtual std::uint64_t context() const noexcept = 0;
 
     [[gnu::cold]] error describe(errc code, const std::string& why) const {
-        return owner->site(name).failure(code, text(counterpart(), ": ", why));
+        return owner->failure(name, context(), code, text(counterpart(), ": ", why));
     }
 
     const char* name;
@@ -64,6 +65,14 @@ struct send_op : transfer, completion {
     }
 
     [[gnu::cold]] std::string counterpart() const final { return text("to rank ", rank); }
+    std::uint64_t context() const noexcept final { return header.context; }
+
+    // Only cancel() withdraws a send, or a program that drops its requests would lose messages.
+    bool withdraw_dropped() noexcept final { return false; }
+
+    [[gnu::cold]] void describe_wait(wait_description& into) const final {
+        into.set(name, *owner, {awaited::receiver, header.context, rank, header.tag});
+    }
 
     void complete() noexcept final {
         for (send_op* next = this; next != nullptr;) std::exchange(next, next->follower)->unlink_and_finish();
@@ -79,12 +88,6 @@ struct send_op : transfer, completion {
     bool synchronous = false;
 };
 
-// The sizes of message that a buffer takes, below its own.
-struct fit {
-    std::uint32_t element = 1;  // any multiple of this
-    bool exact = false;         // none
-};
-
 struct receive_op : transfer, posted {
     receive_op(engine& at, const char* called, region memory, const envelope& wanted, fit sizes) noexcept
         : transfer(at, called, memory), accepts(sizes) {
@@ -94,6 +97,11 @@ struct receive_op : transfer, posted {
     [[gnu::cold]] std::string counterpart() const final {
         const int source = result.source != no_rank ? result.source : key.source;
         return source == any_source ? "from any rank" : text("from rank ", source);
+    }
+    std::uint64_t context() const noexcept final { return key.context; }
+
+    [[gnu::cold]] void describe_wait(wait_description& into) const final {
+        into.set(name, *owner, {awaited::message, key.context, key.source, key.tag});
     }
 
     // Takes the message with this envelope, and says how many of its bytes go into the buffer.

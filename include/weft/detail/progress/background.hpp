@@ -39,6 +39,8 @@ public:
             if (member.unattended) visit(member.target);
     }
 
+    std::atomic<bool> has_handlers{false};  // whoever drives them may run the user's code
+
 private:
     std::forward_list<entry> entries_;
     std::atomic<int> unattended_{0};
@@ -74,6 +76,13 @@ public:
         if (watched_) return;
         for (const auto all = snapshot(); const auto& each : *all)
             if (each->any_unattended()) return standby_.notify_one();
+    }
+
+    // Whether a waiting thread may run handlers of endpoints other than these.
+    [[gnu::cold]] bool runs_handlers_besides(const engine_list& own) {
+        for (const auto all = snapshot(); const auto& each : *all)
+            if (each.get() != &own && each->has_handlers && each->any_unattended()) return true;
+        return false;
     }
 
     void wake_all() noexcept {

@@ -2,6 +2,7 @@
 // is the overlay, which has no agents.
 #pragma once
 
+#include <weft/detail/progress/comm_directory.hpp>
 #include <weft/detail/progress/job_state.hpp>
 #include <weft/detail/progress/mailbox.hpp>
 #include <weft/profile.hpp>
@@ -82,9 +83,9 @@ public:
 
     // One round, unless another thread is at it.
     bool drive(const thread_state* thread) noexcept {
-        if (held_by(thread)) return poll(effort::thorough);
+        if (held_by(thread)) return counted(poll(effort::thorough));
         if (!try_hold(thread)) return false;
-        const bool advanced = poll(effort::thorough);
+        const bool advanced = counted(poll(effort::thorough));
         release();
         if (advanced) notify();  // it may have finished what another thread sleeps on
         return advanced;
@@ -96,10 +97,13 @@ public:
         const bool kept = held_by(thread);
         if (!kept && !try_hold(thread))
             return wakeups.limit(short_sleep / 4);  // the holder may leave work behind
-        const bool advanced = arm(wakeups);
+        const bool advanced = counted(arm(wakeups));
         if (!kept) release();
         if (advanced) notify();
     }
+
+    // For the holder: it grows whenever a round advances, other than those of a thread's first spin.
+    std::uint64_t activity() const noexcept { return activity_; }
 
     wait_queue& sleepers() noexcept { return sleepers_; }
     void notify() noexcept { sleepers_.notify(); }
@@ -112,6 +116,14 @@ public:
     job_state& job() const noexcept { return job_; }
     int world_rank() const noexcept { return world_rank_; }
     call_site site(const char* operation) const noexcept { return {operation, world_rank_}; }
+
+    [[gnu::cold]] error failure(const char* operation, std::uint64_t context, errc code,
+                                const std::string& why) {
+        std::string name;
+        comms.find(context, [&](const comm_listing& /*listed*/, const std::string& found) { name = found; });
+        return site(operation).failure(code, why, name);
+    }
+
     thread_level level() const noexcept { return level_; }
     bool unattended() const noexcept { return listing_.unattended; }
 
@@ -175,7 +187,25 @@ public:
         }
     }
 
+    // From any thread. Visits each thread that is attached, unless one is attaching or detaching just now.
+    [[gnu::cold]] bool try_for_each_agent(function_ref<void(const thread_state&)> visit) {
+        const std::unique_lock lock(mutex_, std::try_to_lock);
+        if (!lock) return false;
+        for (auto each = agents_.begin(); each != agents_.end(); ++each) {
+            const auto same_thread = [&](const attachment* other) {
+                return other->thread == (*each)->thread;
+            };
+            if (std::none_of(agents_.begin(), each, same_thread)) visit(*(*each)->thread);
+        }
+        return true;
+    }
+
+    comm_directory comms;
+    std::atomic<int> forming_groups{0};  // operations of agent groups that some members have yet to call
+
 protected:
+    bool counted(bool advanced) noexcept { return activity_ += std::uint64_t{advanced}, advanced; }
+
     // By the holder: adds its wake-ups to the set, then polls. True if anything advanced.
     virtual bool arm(wait_set&) noexcept = 0;
 
@@ -188,8 +218,7 @@ protected:
 
 private:
     bool has_agent_besides(const thread_state* thread) const noexcept {
-        return std::ranges::any_of(
-            agents_, [&](const attachment* agent) { return agent->thread != thread; });
+        return std::ranges::any_of(agents_, [&](const attachment* agent) { return agent->thread != thread; });
     }
 
     void keep(const thread_state* thread) noexcept {
@@ -229,6 +258,7 @@ private:
     engine_list::entry& listing_;
     std::mutex mutex_;
     std::vector<attachment*> agents_;
+    std::uint64_t activity_ = 0;
     bool in_handler_ = false;  // the holder is running one of this endpoint's handlers
 };
 

@@ -39,10 +39,12 @@ public:
     // One member's request.
     class member_op final : public operation {
     public:
-        member_op(std::shared_ptr<group_call> of, int index) noexcept
-            : operation(nullptr), call_(std::move(of)), index_(index) {}
+        member_op(std::shared_ptr<group_call> of, int index, bool cancellable) noexcept
+            : operation(nullptr), call_(std::move(of)), index_(index), cancellable_(cancellable) {}
 
         bool withdraw() noexcept override { return call_->withdraw(); }
+        bool withdraw_dropped() noexcept override { return cancellable_ && withdraw(); }
+        void describe_wait(wait_description& into) const override { call_->describe_wait(into); }
         bool assist() noexcept override { return call_->help(index_); }
         void watch(wait_set& wakeups) override { call_->watch(wakeups); }
         engine* dependency() noexcept override { return call_->owner_.get(); }
@@ -50,10 +52,12 @@ public:
     private:
         std::shared_ptr<group_call> call_;
         int index_;
+        bool cancellable_;
     };
 
     group_call(int size, std::shared_ptr<engine> owner) : missing_(size), owner_(std::move(owner)) {
         members_.reserve(static_cast<std::size_t>(size));
+        ++owner_->forming_groups;
     }
 
     gate state() const noexcept { return gate_; }
@@ -80,7 +84,7 @@ public:
     bool is_at(const engine& owner) const noexcept { return owner_.get() == &owner; }
 
     [[gnu::cold]] std::unique_ptr<operation> join(int index, const group_signature& call, engine* lane) {
-        auto own = std::make_unique<member_op>(shared_from_this(), index);
+        auto own = std::make_unique<member_op>(shared_from_this(), index, call.cancellable);
         const std::scoped_lock lock(mutex_);
         if (lane != nullptr) lanes_.push_back(lane);
         if (first_.comm == nullptr) first_ = call;
@@ -111,7 +115,7 @@ private:
     void arrive(int members) noexcept {
         missing_ -= members;
         if (missing_ <= 0) {
-            gate_ = fault_ ? gate::broken : gate::open;
+            if (gate_.exchange(fault_ ? gate::broken : gate::open) == gate::closed) --owner_->forming_groups;
             owner_->notify();
         }
         conclude();
@@ -157,6 +161,12 @@ private:
             return withdrawn;
         }
         return false;
+    }
+
+    // Once the gate is open, `work_` does not change.
+    void describe_wait(wait_description& into) const {
+        into.operation = "a call of an agent group that lacks members";
+        if (state() == gate::open && work_) work_->describe_wait(into);
     }
 
     bool help(int index) noexcept {

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <weft/detail/progress/background.hpp>
+#include <weft/detail/progress/goal.hpp>
 #include <weft/detail/progress/thread_state.hpp>
+#include <weft/options.hpp>
 
 #include <functional>
 #include <thread>
@@ -35,13 +37,19 @@ public:
     bool halted() const noexcept { return halted_.load(std::memory_order_relaxed); }
 
     // Once this is true of a halted job, operations may fail and give their buffers back.
-    bool quiet() const noexcept {
-        return halted_ && std::ranges::all_of(
-                              stripes_, [](const stripe& each) { return each.count == 0; });
+    bool quiet() const noexcept { return halted_ && !in_access(); }
+    bool in_access() const noexcept {
+        return std::ranges::any_of(stripes_, [](const stripe& each) { return each.count != 0; });
     }
 
-    // Called once, by the thread that makes it fail. Set before any thread can.
-    std::function<void()> on_failure;
+    // These are set before any thread waits.
+    std::function<void()> on_failure;  // called once, by the thread that makes it fail
+    wait_policy waiting = wait_policy::adaptive;
+    wait_monitor* monitor = nullptr;
+    clock::duration patience = 100ms;  // until a wait turns to the monitor
+
+    // Some call in this process has thrown the failure.
+    std::atomic<bool> reported{false};
 
     // The first failure stands.
     [[gnu::cold]] void fail(cause why) noexcept {
@@ -88,6 +96,7 @@ public:
     // For a halted job. It may wait for another thread to unwind, so the caller must not hold that up.
     [[noreturn, gnu::cold, gnu::noinline]] void refuse(call_site site) {
         while (reason() == nullptr) std::this_thread::sleep_for(short_sleep);
+        reported = true;
         throw site.failure(reason()->code, reason()->text);
     }
 

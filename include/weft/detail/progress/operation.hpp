@@ -15,6 +15,17 @@ protected:
     ~completion() = default;
 };
 
+// To the user, who thereby hears of it if it is the failure of a job.
+[[noreturn, gnu::cold, gnu::noinline]] inline void throw_failure(const std::exception_ptr& failure) {
+    const cause why = cause_of(failure);
+    thread_state::get().for_each_endpoint([&](const engine& each) {
+        if (const cause* const own = each.job().failure(); own != nullptr && own->code == why.code)
+            each.job().reported = true;
+    });
+    remember_thrown(why.text.c_str());
+    std::rethrow_exception(failure);
+}
+
 // An operation either belongs to an engine, whose holder advances it, or has no owner and is polled by
 // the threads that wait for it. Once done it refers to nothing, so it can be destroyed at any time.
 class operation : public operation_state, public recycled {
@@ -31,6 +42,12 @@ public:
             told->complete();
     }
 
+    status outcome() const {
+        if (failure) [[unlikely]]
+            throw_failure(failure);
+        return result;
+    }
+
     // Decides that it fails, once it finishes. The first failure stands.
     [[gnu::cold]] void set_error(std::exception_ptr why) noexcept {
         if (!failure) failure = std::move(why);
@@ -44,8 +61,11 @@ public:
 
     // Fails it with errc::cancelled, if nobody else knows of it yet. The caller holds `owner`, if any.
     virtual bool withdraw() noexcept { return false; }
+    virtual bool withdraw_dropped() noexcept { return withdraw(); }  // since its request is destroyed
 
-    // For one without a owner: a round of work, its wake-ups, and the job that it may wait for.
+    virtual void describe_wait(wait_description& /*into*/) const {}
+
+    // For one without an owner: a round of work, its wake-ups, and the job that it may wait for.
     virtual bool assist() noexcept { return false; }
     virtual void watch(wait_set& /*wakeups*/) {}
     virtual engine* dependency() noexcept { return owner; }

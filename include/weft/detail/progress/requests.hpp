@@ -14,21 +14,23 @@ inline void require_waitable(const operation& op, const char* name) {
         raise(errc::invalid_argument, name, ": an active-message handler must not wait");
 }
 
-inline bool wait_unchecked(operation& op, clock::time_point deadline = clock::time_point::max()) {
+inline bool wait_unchecked(operation& op, const char* call,
+                           clock::time_point deadline = clock::time_point::max()) {
     return wait({[&] { return op.done(); }, [&] { return !op.done() && op.assist(); },
-                 [&](wait_set& wakeups) { op.watch(wakeups); }, deadline});
+                 [&](wait_set& wakeups) { op.watch(wakeups); }, deadline,
+                 [&](wait_description& into) { into.call = call, op.describe_wait(into); }});
 }
 
 inline bool wait_for(operation& op, clock::duration limit) {
     require_waitable(op, "wait_for");
     const clock::time_point now = clock::now();
-    return wait_unchecked(op, now + std::min(limit, clock::time_point::max() - now));
+    return wait_unchecked(op, "wait_for", now + std::min(limit, clock::time_point::max() - now));
 }
 
-[[gnu::noinline]] inline void wait_for_end(operation& op) {
-    require_waitable(op, "wait");
-    if (op.owner != nullptr) return await(*op.owner, op);
-    wait_unchecked(op);
+[[gnu::noinline]] inline void wait_for_end(operation& op, const char* call) {
+    require_waitable(op, call);
+    if (op.owner != nullptr) return await(*op.owner, op, call);
+    wait_unchecked(op, call);
 }
 
 inline bool test(operation& op) {
@@ -37,10 +39,11 @@ inline bool test(operation& op) {
     return op.done();
 }
 
-inline bool cancel(operation& op) {
-    if (op.owner == nullptr) return op.withdraw();
+inline bool cancel(operation& op, bool dropped = false) {
+    const auto withdraw = [&] { return dropped ? op.withdraw_dropped() : op.withdraw(); };
+    if (op.owner == nullptr) return withdraw();
     const engine::call_scope entered(*op.owner, "cancel");
-    return !op.done() && op.withdraw();
+    return !op.done() && withdraw();
 }
 
 // Asks an endpoint's holder to withdraw an operation, for a thread that is no agent there.
@@ -49,7 +52,7 @@ public:
     explicit withdrawal(std::shared_ptr<operation> op) noexcept : op_(std::move(op)) {}
 
     void deliver() noexcept override {
-        if (!op_->done() && !op_->owner->job().halted()) op_->withdraw();
+        if (!op_->done() && !op_->owner->job().halted()) op_->withdraw_dropped();
         delete this;
     }
 
@@ -68,11 +71,12 @@ inline void abort_job_for(operation& op, engine& at) noexcept {
         if (!at.drive(me) && !op.assist()) std::this_thread::yield();
 }
 
-// By an agent: withdraws an operation or sees it through. Unwinding may leave one that no job waits for.
+// By an agent: withdraws a receive, and sees anything else through. Unwinding may leave one that no job waits
+// for.
 inline void cancel_or_wait(operation& op) noexcept {
-    if (!op.done()) cancel(op);
+    if (!op.done()) cancel(op, true);
     if (op.done()) return;
-    if (std::uncaught_exceptions() == 0) return void(wait_unchecked(op));
+    if (std::uncaught_exceptions() == 0) return void(wait_unchecked(op, "the destructor of a request"));
     if (engine* const at = op.dependency()) abort_job_for(op, *at);
 }
 
@@ -84,11 +88,30 @@ inline void cancel_or_wait(operation& op) noexcept {
     const auto limit = std::uncaught_exceptions() > 0 ? clock::now() + 100ms : clock::time_point::max();
     if (!wait({.reached = [&] { return op->done(); },
                .watch = [](wait_set& wakeups) { wakeups.limit(short_sleep); },
-               .deadline = limit}))
+               .deadline = limit,
+               .describe = [](wait_description& into) { into.operation = "the destructor of a request"; },
+               .job = &op->owner->job()}))
         abort_job_for(*op, *op->owner);
 }
 
 inline operation* operation_of(const request& of) noexcept { return static_cast<operation*>(of.operation()); }
+
+// It names the first that is pending. Only another rank can end the wait if that holds for each of them.
+[[gnu::cold]] inline void describe_among(std::span<const request> requests, wait_description& into) {
+    bool first = true;
+    for (const request& each : requests) {
+        if (each.done()) continue;
+        if (std::exchange(first, false)) {
+            operation_of(each)->describe_wait(into);
+            continue;
+        }
+        wait_description other;
+        operation_of(each)->describe_wait(other);
+        into.needs_rank =
+            into.needs_rank && other.needs_rank && &other.endpoint->job() == &into.endpoint->job();
+        ++into.more;
+    }
+}
 
 // Waits until `reached`, doing for each of the requests what waiting for it alone would.
 [[gnu::noinline]] inline void wait_among(std::span<request> requests, const char* name,
@@ -107,7 +130,9 @@ inline operation* operation_of(const request& of) noexcept { return static_cast<
     const auto watch = [&](wait_set& wakeups) {
         for (operation* op : polled) op->watch(wakeups);
     };
-    wait({reached, assist, watch});
+    wait({.reached = reached, .assist = assist, .watch = watch, .describe = [&](wait_description& into) {
+              into.call = name, describe_among(requests, into);
+          }});
 }
 
 inline void wait_for_all(std::span<request> requests) {
@@ -122,7 +147,7 @@ inline void wait_for_all(std::span<request> requests) {
             if (!std::exchange(checked, true) && std::any_of(requests.begin(), requests.end(), is_polled))
                 wait_among(requests, "wait_all",
                            [&] { return std::all_of(requests.begin(), requests.end(), is_done); });
-            if (!each.done()) wait_for_end(*operation_of(each));
+            if (!each.done()) wait_for_end(*operation_of(each), "wait_all");
         }
         failed |= each.operation() != nullptr && each.operation()->failure;
     }
@@ -131,16 +156,18 @@ inline void wait_for_all(std::span<request> requests) {
 }
 
 inline void wait_for_any(std::span<request> requests) {
-    wait_among(
-        requests, "wait_any",
-        [&] {
-            return std::any_of(
-                requests.begin(), requests.end(), [](const request& each) { return each.reportable(); });
-        });
+    wait_among(requests, "wait_any", [&] {
+        return std::any_of(requests.begin(), requests.end(),
+                           [](const request& each) { return each.reportable(); });
+    });
 }
 
 inline constexpr request_calls request_table{
-    .wait = [](operation_state& op) { wait_for_end(static_cast<operation&>(op)); },
+    .wait =
+        [](operation_state& op) {
+            if (!op.done()) wait_for_end(static_cast<operation&>(op), "wait");
+            static_cast<operation&>(op).outcome();
+        },
     .wait_for = [](operation_state& op,
                    std::chrono::nanoseconds limit) { return wait_for(static_cast<operation&>(op), limit); },
     .test = [](operation_state& op) { return test(static_cast<operation&>(op)); },

@@ -128,10 +128,14 @@ public:
         sleeper& who;
     };
 
-    void notify() noexcept {
+    [[gnu::always_inline]] bool wanted() const noexcept {
         // Only the compiler is fenced here; the processor's half is the sleeper's fence_all_threads().
         std::atomic_signal_fence(std::memory_order_seq_cst);
-        if (wanted_.load(std::memory_order_relaxed)) [[unlikely]]
+        return wanted_.load(std::memory_order_relaxed);
+    }
+
+    [[gnu::always_inline]] void notify() noexcept {
+        if (wanted()) [[unlikely]]
             wake_all();
     }
 
@@ -151,6 +155,16 @@ private:
     std::atomic<bool> wanted_{false};
     std::mutex mutex_;
     list<listener> listeners_;
+};
+
+class unlocked {
+public:
+    explicit unlocked(std::mutex& held) noexcept : mutex_(held) { held.unlock(); }
+    unlocked(unlocked&&) = delete;
+    ~unlocked() { mutex_.lock(); }
+
+private:
+    std::mutex& mutex_;
 };
 
 // All that may end one sleep.
@@ -175,10 +189,13 @@ public:
         return fence_all_threads() ? limit_ - short_sleep : std::min(limit_ - short_sleep, 5 * short_sleep);
     }
 
-    // Sleeps unless `idle()` finds work.
-    void sleep(auto idle) {
-        while (const auto period = next_period())
-            if (!idle() || who_.block(descriptors_, *period)) return;
+    // Sleeps unless `idle()` finds work. `awake` is unlocked meanwhile.
+    void sleep(auto idle, std::mutex& awake) {
+        while (const auto period = next_period()) {
+            if (!idle()) return;
+            const unlocked rests(awake);
+            if (who_.block(descriptors_, *period)) return;
+        }
     }
 
 private:

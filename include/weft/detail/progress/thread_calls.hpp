@@ -31,6 +31,7 @@ public:
     }
 
     void watch(wait_set& wakeups) override { wakeups.limit(short_sleep); }
+    void describe_wait(wait_description& into) const override { into.operation = "a generalized request"; }
 
 private:
     std::function<bool()> poll_;
@@ -52,6 +53,7 @@ public:
 
     bool withdraw() noexcept override { return end({errc::cancelled, "cancelled"}); }
     void watch(wait_set& wakeups) override { wakeups.listen(event_->sleepers); }
+    void describe_wait(wait_description& into) const override { into.operation = "an event"; }
 
     bool assist() noexcept override {
         const cause* const why = failure_around(thread_state::get());

@@ -11,6 +11,7 @@ namespace weft::detail {
 
 class engine;
 class thread_state;
+struct long_wait;
 
 // Shared by an agent and its thread, since close() or another thread may end it.
 struct attachment {
@@ -80,6 +81,11 @@ public:
     int rounds_to_visit = 1;  // until this thread next looks after the unattended endpoints
     int eager_visits = 0;     // it does so in each of this many rounds, having just found work there
     const unsigned number = created_++;
+
+    // In a long wait the thread keeps this locked, except while it rests. Whoever else locks it then may read
+    // that wait, and the endpoints that the thread holds.
+    mutable std::mutex awake;
+    const long_wait* lasting_wait = nullptr;
 
 private:
     // A pthread key's destructor runs after those of all thread_local objects, which may be agents.

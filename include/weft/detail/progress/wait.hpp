@@ -1,9 +1,7 @@
 // How a thread waits: it drives its endpoints while it spins, then yields, then sleeps.
 #pragma once
 
-#include <weft/detail/api/function_ref.hpp>
-#include <weft/detail/api/request_calls.hpp>
-#include <weft/detail/progress/engine.hpp>
+#include <weft/detail/progress/operation.hpp>
 
 namespace weft::detail {
 
@@ -16,8 +14,10 @@ inline constexpr int spin_rounds = 200;
 // Some 0.5 µs: several hops between cores.
 inline constexpr int brief_spin_loads = 500;
 
-// Waking a sleeper takes up to 60 µs, so a thread yields for several times that before it sleeps.
-inline constexpr clock::duration yield_time = 300us;
+// Waking a sleeper takes up to 60 µs. So a thread yields for several times that before it sleeps, and with a
+// core of its own, until that is a small part of its wait.
+inline constexpr clock::duration shared_yield_time = 300us;
+inline constexpr clock::duration own_yield_time = 3ms;
 
 // One round over everything unattended.
 [[gnu::noinline]] inline bool poll_background(thread_state& me) noexcept {
@@ -66,44 +66,47 @@ inline bool progress_once(thread_state& me, function_ref<bool()> assist = {}) {
     return advanced;
 }
 
-struct goal {
-    function_ref<bool()> reached;
-    function_ref<bool()> assist{};          // further work for each round; true if it advanced
-    function_ref<void(wait_set&)> watch{};  // further wake-ups
-    clock::time_point deadline = clock::time_point::max();
-};
-
 class waiting {
 public:
     waiting(const goal& until, int spins) : me_(thread_state::get()), until_(until), spins_(spins) {}
     waiting(waiting&&) = delete;
     ~waiting() {
-        if (slept_) background::get().hand_over();
+        if (lasting_) end_lasting();
     }
 
     // False if the deadline came first.
     bool run() {
-        const bool timed = until_.deadline != clock::time_point::max();
         while (!until_.reached()) {
             const bool advanced = round();
-            if (timed && clock::now() >= until_.deadline) return until_.reached();
-            if (advanced) {
-                spins_ = spin_rounds;
-                yields_ = 0;
-            } else {
+            if (until_.timed() && clock::now() >= until_.deadline) return until_.reached();
+            if (!advanced) {
                 idle();
+                continue;
             }
+            spins_ = spin_rounds;
+            yields_ = 0;
+            if (++advances_ % advances_per_rest == 0) rest_awake(clock::now());
         }
         return true;
     }
 
 private:
-    // Among many threads a single yield can outlast yield_time, and a few are cheaper than a sleep.
+    // Among many threads a single yield can outlast the time for them, and a few are cheaper than a sleep.
     static constexpr int least_yields = 8;
+    // A wait that always has work may stall too.
+    static constexpr unsigned advances_per_rest = 1 << 12;
 
     bool round() {
         const bool advanced = progress(me_);
         return (until_.assist && until_.assist()) || advanced;
+    }
+
+    void for_each_job(auto visit) {
+        if (until_.job != nullptr) return visit(*until_.job);
+        const job_state* last = nullptr;
+        me_.for_each_endpoint([&](const engine& each) {
+            if (std::exchange(last, &each.job()) != &each.job()) visit(each.job());
+        });
     }
 
     void idle() {
@@ -112,17 +115,24 @@ private:
             return relax();
         }
         const clock::time_point now = clock::now();
-        if (yields_++ == 0) idle_since_ = now;
-        if (yields_ > least_yields && now - idle_since_ > yield_time) {
+        if (yields_++ == 0) start_yielding(now);
+        if (policy_ == wait_policy::sleep || (yields_ > least_yields && now > yield_until_)) {
             yields_ = least_yields;
-            sleep(now);
+            policy_ == wait_policy::spin ? rest_awake(now) : sleep(now);
         } else if (!poll_background_if_due(me_, now)) {
             std::this_thread::yield();
         }
     }
 
+    void start_yielding(clock::time_point now) {
+        since_ = std::min(since_, now);
+        const bool patient = !lasting_ && !cores::oversubscribed();
+        yield_until_ = now + (patient ? own_yield_time : shared_yield_time);
+        for_each_job([&](const job_state& each) { policy_ = each.waiting; });
+    }
+
     [[gnu::noinline]] void sleep(clock::time_point now) {
-        slept_ = true;
+        begin_lasting(now);
 
         struct watcher_role {
             bool taken = false;
@@ -131,23 +141,66 @@ private:
             }
         } role;
         wait_set wakeups(me_.sleeper);
-        if (until_.deadline != clock::time_point::max()) wakeups.limit(until_.deadline - now);
+        if (until_.timed()) wakeups.limit(until_.deadline - now);
         role.taken = background::get().stand_by(wakeups);
         if (role.taken) watch_background(me_, wakeups);
         watch_endpoints(me_, wakeups);
         if (until_.watch) until_.watch(wakeups);
+        wakeups.limit(consult_monitors(now) - now);
         me_.eager_visits = 0;
-        wakeups.sleep([&] { return !(role.taken && poll_background(me_)) && !round() && !until_.reached(); });
+        wakeups.sleep([&] { return !(role.taken && poll_background(me_)) && !round() && !until_.reached(); },
+                      me_.awake);
         if (role.taken) poll_background(me_);
         if (me_.eager_visits > 0) yields_ = 0;
+    }
+
+    // What a sleep does for others, in a wait that takes none.
+    [[gnu::noinline]] void rest_awake(clock::time_point now) {
+        begin_lasting(now);
+        poll_background_if_due(me_, now);
+        consult_monitors(now);
+        yield_until_ = now + short_sleep;
+        const unlocked rests(me_.awake);
+        std::this_thread::yield();
+    }
+
+    // Returns when to do so again.
+    clock::time_point consult_monitors(clock::time_point now) {
+        clock::time_point next = clock::time_point::max();
+        if (until_.timed() || until_.idles) return next;
+        for_each_job([&](const job_state& each) {
+            const clock::time_point due = since_ + each.patience;
+            if (each.monitor != nullptr)
+                next = std::min(next, now < due ? due : each.monitor->attend(*lasting_, now));
+        });
+        return next;
+    }
+
+    // A generalized request may wait within a wait.
+    void begin_lasting(clock::time_point now) {
+        if (lasting_) return;
+        since_ = std::min(since_, now);
+        outer_ = me_.lasting_wait;
+        if (outer_ == nullptr) me_.awake.lock();
+        me_.lasting_wait = &lasting_.emplace(long_wait{until_, since_});
+    }
+
+    [[gnu::noinline]] void end_lasting() noexcept {
+        me_.lasting_wait = outer_;
+        if (outer_ == nullptr) me_.awake.unlock();
+        background::get().hand_over();
     }
 
     thread_state& me_;
     const goal& until_;
     int spins_;
     int yields_ = 0;
-    bool slept_ = false;
-    clock::time_point idle_since_;
+    unsigned advances_ = 0;
+    wait_policy policy_ = wait_policy::adaptive;
+    clock::time_point since_ = clock::time_point::max();
+    clock::time_point yield_until_;
+    std::optional<long_wait> lasting_;
+    const long_wait* outer_ = nullptr;
 };
 
 [[gnu::noinline]] inline bool wait(const goal& until, int spins = spin_rounds) {
@@ -160,12 +213,15 @@ private:
     me.rounds_to_visit = rounds_per_visit;
 }
 
-// Whether a thread may spin on one endpoint alone. A thread whose waits all end within the spin still
-// owes the rest of the process a round now and then, and makes it here: so ask before looking at any state.
+// Whether a thread may spin on the endpoint that it holds, and on that alone. One whose waits all end within
+// the spin still owes the rest of the process a round now and then. It is then refused, and makes that round
+// in await(), where its operation has its place before any handler runs.
+[[gnu::always_inline]] inline bool may_spin(thread_state& me) noexcept {
+    return --me.rounds_to_visit > 0 && me.has_one_endpoint() && !cores::oversubscribed();
+}
+
 [[gnu::always_inline]] inline bool may_spin(thread_state& me, const engine& endpoint) noexcept {
-    if (--me.rounds_to_visit <= 0) [[unlikely]]
-        poll_everything(me);
-    return me.has_one_endpoint() && endpoint.held_by(&me) && !cores::oversubscribed();
+    return may_spin(me) && endpoint.held_by(&me);
 }
 
 // Watches one word of memory and does nothing else: a pause or a round would add a third to a hop.
@@ -177,24 +233,28 @@ private:
 
 // Waits for something that polling `endpoint` brings about. Given its final type, no call is virtual.
 template <std::derived_from<engine> Endpoint>
-void await(Endpoint& endpoint, std::predicate auto reached) {
+void await(Endpoint& endpoint, std::predicate auto reached, const auto& describe) {
+    thread_state& me = thread_state::get();
+    if (me.rounds_to_visit <= 1) [[unlikely]]
+        poll_everything(me);
     if (reached()) return;
     int spins = spin_rounds;
-    if (may_spin(thread_state::get(), endpoint)) {
+    if (may_spin(me, endpoint)) {
         for (; spins > 0; --spins) {
             const bool advanced = endpoint.poll(effort::light);
             if (reached()) return;
             if (!advanced) relax();
         }
     }
-    wait({.reached = reached}, spins);
+    wait({.reached = reached, .describe = describe}, spins);
 }
 
 // One copy of the loop serves all operations.
 template <std::derived_from<engine> Endpoint>
-[[gnu::noinline]] void await(Endpoint& endpoint, const operation_state& op) {
+[[gnu::noinline]] void await(Endpoint& endpoint, const operation& op, const char* call = nullptr) {
     await(
-        endpoint, [&] { return op.done(); });
+        endpoint, [&] { return op.done(); },
+        [&](wait_description& into) { into.call = call, op.describe_wait(into); });
 }
 
 inline void refuse_in_handler(call_site site) {

@@ -34,16 +34,15 @@ public:
           size(ranks->size),
           observed(of.observer.observer != nullptr),
           tag_limit(owner->switches.tags ? 1U << 31 : 1),
-          quick_tag_limit(observed ? 0 : tag_limit),
+          quick_tag_limit(observed || at.process.checking ? 0 : tag_limit),
           collectives(at, of.collectives, *ranks, own),
-          first_(ranks->first),
-          listed_(ranks->listed.empty() ? nullptr : ranks->listed.data()) {}
+          listing_(at.comms, context, ranks->first, ranks->listed.empty() ? nullptr : ranks->listed.data()) {}
 
-    call_site site(const char* name) const noexcept { return at.site(name); }
+    call_site site(const char* name) const noexcept { return {name, at.world_rank(), &listing_}; }
     std::shared_ptr<void> keep_alive() const noexcept { return self_; }
 
     bool has(int other) const noexcept { return static_cast<unsigned>(other) < static_cast<unsigned>(size); }
-    int world_rank(int other) const noexcept { return listed_ == nullptr ? first_ + other : listed_[other]; }
+    int world_rank(int other) const noexcept { return listing_.world_rank(other); }
 
     void require_rank(const char* name, int other) const {
         if (has(other)) [[likely]]
@@ -66,9 +65,12 @@ public:
     }
 
     // Waits for something that only the holder may look at, and that lends no buffer to anyone.
-    [[gnu::noinline]] void await_held(const char* name, function_ref<bool()> reached) const {
+    [[gnu::noinline]] void await_held(const char* name, function_ref<bool()> reached,
+                                      awaited what = {}) const {
+        what.context = context;
         await(
-            at, [&] { return enter<engine::query_scope>(name, reached); });
+            at, [&] { return enter<engine::query_scope>(name, reached); },
+            [&](wait_description& into) { into.set(name, at, what); });
     }
 
     // Runs the body of a blocking call, which returns a status, where the observer sees it.
@@ -81,8 +83,7 @@ public:
     [[gnu::always_inline]] operation_state* launch(std::unique_ptr<Op> op, const observed_call& seen,
                                                    auto start) const {
         return enter(
-            seen.name,
-            [&]() __attribute__((always_inline)) {
+            seen.name, [&]() __attribute__((always_inline)) {
                 Op& started = *op;
                 operation_state* const handle =
                     hand_out(observed ? watch(std::move(op), seen) : std::move(op));
@@ -93,10 +94,10 @@ public:
 
     // A member's call. `make` checks its arguments and makes the group's operation, which only member 0
     // starts.
-    [[gnu::cold, gnu::noinline]] request join(group_member who, bool blocks, const observed_call& seen,
-                                              group_signature call,
-                                              function_ref<std::unique_ptr<operation>(group_call*)> make,
-                                              function_ref<void(operation&)> start) const {
+    [[gnu::cold, gnu::noinline]] operation_state* join_group(
+        group_member who, bool blocks, const observed_call& seen, group_signature call,
+        function_ref<std::unique_ptr<operation>(group_call*)> make,
+        function_ref<void(operation&)> start) const {
         const std::shared_ptr<group_call> group = who.group->next_call(who.index, {owner, &at});
         try {
             if (blocks) require_waiting_allowed(seen.name);
@@ -115,8 +116,12 @@ public:
             throw;
         }
         call.comm = this;
-        return request(
-            hand_out(group->join(who.index, call, blocks && who.index != 0 ? own_lane() : nullptr)));
+        return hand_out(group->join(who.index, call, blocks && who.index != 0 ? own_lane() : nullptr));
+    }
+    request join(const auto&... arguments) const { return request(join_group(arguments...)); }
+
+    [[gnu::cold]] void set_name(std::string_view name) {
+        enter<engine::query_scope>("set_name", [&] { listing_.rename(name); });
     }
 
     const std::shared_ptr<process> owner;
@@ -164,8 +169,7 @@ private:
         return found != nullptr ? found->endpoint.get() : nullptr;
     }
 
-    const int first_;
-    const int* const listed_;
+    comm_listing listing_;
     std::shared_ptr<comm_core> self_;  // for its handle
 };
 

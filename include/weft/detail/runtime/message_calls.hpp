@@ -32,11 +32,15 @@ inline observed_call seen(operation_kind kind, const message_call& call) noexcep
     return {kind, call.name, call.peer, call.tag, call.memory.size};
 }
 
+inline fit fit_of(const message_call& call) noexcept {
+    return {static_cast<std::uint32_t>(call.type.size()), call.exact};
+}
+
 inline packet_header header_of(const comm_core& comm, int tag) noexcept {
     return {.source = comm.rank, .tag = tag, .context = comm.context};
 }
 
-// ---- Short cuts, which take no operation
+// ---- Short cuts
 
 // Whether this thread holds the endpoint, outside a handler, for a message that nobody observes.
 [[gnu::always_inline]] inline bool is_usual(const comm_core& comm, const thread_state* me, int tag) noexcept {
@@ -49,10 +53,19 @@ inline bool try_send(comm_core& comm, const std::byte* data, std::size_t bytes, 
            comm.at.try_send(comm.world_rank(to), header_of(comm, tag), {data, bytes});
 }
 
-inline bool try_receive(comm_core& comm, std::byte* data, std::size_t bytes, int from, int tag) {
+inline std::size_t try_recv(comm_core& comm, std::byte* data, std::size_t bytes, int from, int tag,
+                            fit sizes) {
     thread_state* const me = thread_state::current();
-    return is_usual(comm, me, tag) && may_spin(*me, comm.at) &&
-           comm.at.try_receive(comm.world_rank(from), {comm.context, from, tag}, 0, {data, bytes});
+    if (!is_usual(comm, me, tag) || !may_spin(*me)) return declined;
+    return comm.at.try_take(comm.world_rank(from), {comm.context, from, tag}, {data, bytes}, sizes);
+}
+
+inline operation_state* try_irecv(comm_core& comm, std::byte* data, std::size_t bytes, int from, int tag,
+                                  fit sizes) {
+    if (!is_usual(comm, thread_state::current(), tag)) return nullptr;
+    auto* const op = new receive_op(comm.at, "irecv", {data, bytes}, {comm.context, from, tag}, sizes);
+    comm.at.start(*op);
+    return hand_out(std::unique_ptr<operation>(op));
 }
 
 // try_send() for any agent.
@@ -84,8 +97,7 @@ struct comm_send : send_op {
 
 struct comm_receive : receive_op {
     comm_receive(const comm_core& comm, const message_call& call) noexcept
-        : receive_op(comm.at, call.name, call.memory, {comm.context, call.peer, call.tag},
-                     {static_cast<std::uint32_t>(call.type.size()), call.exact}) {
+        : receive_op(comm.at, call.name, call.memory, {comm.context, call.peer, call.tag}, fit_of(call)) {
         target = call.target;
     }
 
@@ -131,8 +143,8 @@ template <class Transfer>
 }
 
 // The call of an agent group's member.
-[[gnu::cold, gnu::noinline]] inline request join(comm_core& comm, const message_call& call, bool receives,
-                                                 bool blocks) {
+[[gnu::cold, gnu::noinline]] inline operation_state* join(comm_core& comm, const message_call& call,
+                                                          bool receives, bool blocks) {
     group_signature signature{.operation = receives ? "recv" : "send",
                               .cancellable = receives,
                               .in = call.memory.data,
@@ -152,14 +164,15 @@ template <class Transfer>
     const auto start = [&](operation& op) {
         receives ? static_cast<comm_receive&>(op).start(comm) : static_cast<comm_send&>(op).start(comm);
     };
-    return comm.join(call.who, blocks, seen(receives ? operation_kind::receive : operation_kind::send, call),
-                     signature, make_for, start);
+    return comm.join_group(call.who, blocks,
+                           seen(receives ? operation_kind::receive : operation_kind::send, call), signature,
+                           make_for, start);
 }
 
 // ---- The calls
 
 inline void send(comm_core& comm, const message_call& call) {
-    if (call.who.group != nullptr) return void(join(comm, call, false, true).wait());
+    if (call.who.group != nullptr) return void(request(join(comm, call, false, true)).wait());
     check(comm, call, false);
     comm.require_waiting_allowed(call.name);
     comm.observe(seen(operation_kind::send, call),
@@ -167,25 +180,24 @@ inline void send(comm_core& comm, const message_call& call) {
 }
 
 [[gnu::noinline]] inline status recv(comm_core& comm, const message_call& call) {
-    if (call.who.group != nullptr) return join(comm, call, true, true).wait();
+    if (call.who.group != nullptr) return request(join(comm, call, true, true)).wait();
     check(comm, call, true);
     comm.require_waiting_allowed(call.name);
     return comm.observe(seen(operation_kind::receive, call), [&] { return run<comm_receive>(comm, call); });
 }
 
-[[gnu::noinline]] inline request isend(comm_core& comm, const message_call& call) {
+[[gnu::noinline]] inline operation_state* isend(comm_core& comm, const message_call& call) {
     if (call.who.group != nullptr) return join(comm, call, false, false);
     check(comm, call, false);
-    if (!comm.observed && try_send_entering(comm, call))
-        return request(status{comm.rank, call.tag, call.memory.size});
-    return request(launch<comm_send>(comm, operation_kind::send, call));
+    if (!comm.observed && try_send_entering(comm, call)) return nullptr;
+    return launch<comm_send>(comm, operation_kind::send, call);
 }
 
-inline request irecv(comm_core& comm, const message_call& call) {
+inline operation_state* irecv(comm_core& comm, const message_call& call) {
     if (call.who.group != nullptr) [[unlikely]]
         return join(comm, call, true, false);
     check(comm, call, true);
-    return request(launch<comm_receive>(comm, operation_kind::receive, call));
+    return launch<comm_receive>(comm, operation_kind::receive, call);
 }
 
 inline status sendrecv(comm_core& comm, message_call out, const message_call& in) {
@@ -195,12 +207,12 @@ inline status sendrecv(comm_core& comm, message_call out, const message_call& in
     byte_vector copy;
     if (out.memory.overlaps(in.memory))
         out.memory.data = (copy = {out.memory.data, out.memory.data + out.memory.size}).data();
-    request sending = isend(comm, out);
-    status result{in.peer, in.tag, in.memory.size};
+    request sending(isend(comm, out));
+    status result{in.peer, in.tag, declined};
     try {
-        if (!in.memory.contiguous() || !comm.has(in.peer) ||
-            !try_receive(comm, in.memory.data, in.memory.size, in.peer, in.tag))
-            result = recv(comm, in);
+        if (in.memory.contiguous() && comm.has(in.peer))
+            result.bytes = try_recv(comm, in.memory.data, in.memory.size, in.peer, in.tag, fit_of(in));
+        if (result.bytes == declined) result = recv(comm, in);
     } catch (const error&) {
         std::error_code ignored;
         sending.wait(ignored);  // a truncation is no reason to abort the job
@@ -219,7 +231,7 @@ inline std::optional<status> probe(comm_core& comm, const message_call& call, bo
     };
     if (blocks) {
         comm.require_waiting_allowed(call.name);
-        comm.await_held(call.name, look);
+        comm.await_held(call.name, look, {awaited::message, comm.context, call.peer, call.tag});
     } else if (!comm.enter<engine::query_scope>(call.name, look)) {
         progress_once(thread_state::get());
         comm.enter<engine::query_scope>(call.name, look);

@@ -57,6 +57,8 @@ public:
     }
 
     bool withdraw() noexcept override { return inner_->withdraw(); }
+    bool withdraw_dropped() noexcept override { return inner_->withdraw_dropped(); }
+    void describe_wait(wait_description& into) const override { inner_->describe_wait(into); }
 
 private:
     void complete() noexcept override {

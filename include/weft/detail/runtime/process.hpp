@@ -3,9 +3,9 @@
 
 #include <weft/detail/bootstrap/exit.hpp>
 #include <weft/detail/collectives/queue.hpp>
+#include <weft/detail/diagnosis/watchdog.hpp>
 #include <weft/detail/runtime/handshake.hpp>
-#include <weft/detail/runtime/overlay.hpp>
-#include <weft/options.hpp>
+#include <weft/detail/runtime/settings.hpp>
 
 namespace weft::detail {
 
@@ -26,16 +26,24 @@ public:
     process(const profile_switches& chosen, const comm_calls& table, const algorithm_table& collectives)
         : switches(chosen), calls(table), algorithms(collectives) {}
 
-    // Collective. Whatever fails in one process fails in all. Without a count, this process takes its share
-    // of the cores.
+    // Collective. Whatever fails in one process fails in all. Without a count, the environment gives it, or
+    // this process takes its share of the cores.
     [[gnu::cold]] void start(const profile_data& profile, const bootstrap& others, std::optional<int> count,
-                             const options& settings) {
+                             const options& given) {
         check_bootstrap(others);
         accept_fences();
         open_.emplace(others.rank);
         std::vector<std::unique_ptr<link>> links;
+        std::exception_ptr unreadable;  // is thrown in step with the other processes
+        try {
+            settings = detail::settings(given);
+            if (!count) count = settings::count_in_environment();
+        } catch (const error&) {
+            unreadable = std::current_exception(), count = 0;
+        }
         const auto prepare = [&](int chosen) {
-            check_settings(others, chosen, settings.thread_level);
+            if (unreadable) std::rethrow_exception(unreadable);
+            check_settings(others, chosen, given.thread_level);
             if (others.size > 1) profile.make_links(chosen, links);
             std::vector<byte_vector> addresses;
             for (const auto& each : links) addresses.push_back(each->address());
@@ -46,13 +54,15 @@ public:
         map = map_job(all, others.rank);
         cores::set_available(cores_left(all, all[static_cast<std::size_t>(others.rank)]));
 
+        shared.checking = settings.checking;
+        shared.job.waiting = settings.waiting;
         shared.endpoints.first_rank = map.start(map.process);
         shared.endpoints.world_size = map.world_size();
         for (int index = 0; index < map.count(map.process); ++index)
             endpoints.push_back(std::make_unique<endpoint_state>(
-                *this, shared, map.start(map.process) + index, settings.thread_level));
+                *this, shared, map.start(map.process) + index, given.thread_level));
         if (profile.plug_in != nullptr) profile.plug_in(*this);
-        if (!links.empty()) connect(std::move(links), all);
+        start_overlay(links.empty() ? nullptr : connect(std::move(links), all), all);
         background::get().add({shared_from_this(), &shared.engines});
         // Another process may have started, and aborted, by now. That is for the first call to report.
         if (const cause* why = shared.job.failure(); why != nullptr && why->code >= errc::peer_failed)
@@ -60,26 +70,27 @@ public:
     }
 
     [[gnu::cold]] void abort(std::string why) noexcept {
+        if (!shared.job.halted()) aborted_here_ = true;
         shared.job.fail({errc::aborted, std::move(why)});
         linger(100ms);
     }
 
-    // Returns why the job failed meanwhile, unless that was known before.
+    // Returns the job's failure, unless a call has reported it, or else what the messages left over show.
     [[gnu::cold]] std::optional<cause> close() noexcept {
         if (std::exchange(closed_, true)) return std::nullopt;
         const thread_state* me = &thread_state::get();
         job_state& job = shared.job;
-        const bool known = job.halted();
+        if (watchdog) watchdog->closing = true;
         background::get().remove(shared.engines);
         for (const auto& each : endpoints) each->core.detach_all();
         for (const auto& each : endpoints) each->core.hold(me);
 
-        if (!known) job.guard([&] { drain(); });
         std::optional<cause> failure;
+        if (!job.halted()) job.guard([&] { drain(), failure = check_leftovers(); });
         if (job.halted()) {
             while (job.reason() == nullptr) std::this_thread::sleep_for(short_sleep);
             job.fail(*job.reason());
-            if (!known) failure = *job.failure();
+            failure = job.reported.exchange(true) ? std::nullopt : std::optional(*job.failure());
             if (open_) open_->ended_by(*job.failure());
             fail_pending();
             linger(1s);
@@ -94,6 +105,9 @@ public:
         return failure;
     }
 
+    // Whether the job's failure is a call of abort() in this process.
+    bool aborted_here() const noexcept { return aborted_here_; }
+
     [[gnu::cold]] void close_by_exception() noexcept {
         if (!closed_) abort(text("process ", map.process, " left its endpoint set by an exception"));
         close();
@@ -106,15 +120,14 @@ public:
     job_map map;
     rank_map_registry rank_maps;
     std::vector<std::unique_ptr<endpoint_state>> endpoints;
+    detail::settings settings;
+    std::unique_ptr<detail::watchdog> watchdog;
 
 private:
     // Runs `use` while holding the overlay.
     template <class Use>
     std::invoke_result_t<Use, overlay&> with_overlay(Use use) {
-        const thread_state* me = &thread_state::get();
-        overlay_->hold(me);
-        const std::unique_ptr<overlay, decltype([](overlay* held) { held->release(); })> guard(
-            overlay_.get());
+        const overlay::holding held(*overlay_);
         return use(*overlay_);
     }
 
@@ -133,6 +146,12 @@ private:
         overlay_ = std::make_unique<overlay>(shared.job, overlay_list_, std::move(network), map.process,
                                              map.processes(),
                                              [this, hosts](int process) { return describe(process, hosts); });
+        std::vector<endpoint_core*> cores;
+        for_each_endpoint([&](endpoint_core& each) { cores.push_back(&each); });
+        watchdog = std::make_unique<detail::watchdog>(shared, map, *overlay_, std::move(cores),
+                                                      settings.stall_limit);
+        if (map.processes() == 1) return;
+
         shared.on_lost = [this](int world_rank, const std::string& why) {
             require_spare_descriptors();  // a lack of them looks like a peer that cannot be reached
             overlay_->suspect(world_rank >= 0 ? map.process_of(world_rank) : -1, why);
@@ -146,7 +165,8 @@ private:
         const auto connected = [](overlay& own) { return own.connected(); };
         wait({.reached = [&] { return with_overlay(connected) || shared.job.halted(); },
               .assist = [&] { return overlay_->drive(&thread_state::get()); },
-              .watch = [&](wait_set& wakeups) { overlay_->prepare_sleep(&thread_state::get(), wakeups); }});
+              .watch = [&](wait_set& wakeups) { overlay_->prepare_sleep(&thread_state::get(), wakeups); },
+              .job = &shared.job});
     }
 
     [[gnu::cold]] std::string describe(int process, const std::vector<std::string>& hosts) const {
@@ -188,7 +208,7 @@ private:
     // UCX 1.13 fails an assertion if a tcp connection ends while it is being set up. So a job that has failed
     // lets those that are under way finish.
     [[gnu::cold]] void drain_links() noexcept {
-        if (!overlay_) return;
+        if (!overlay_ || map.processes() == 1) return;
         const clock::time_point deadline = clock::now() + 1s;
         for (auto quiet_since = clock::now(); clock::now() < std::min(quiet_since + 50ms, deadline);) {
             bool advanced = with_overlay([](overlay& own) { return own.poll(effort::thorough); });
@@ -198,7 +218,9 @@ private:
         }
     }
 
-    [[gnu::cold]] void connect(std::vector<std::unique_ptr<link>> links, std::vector<process_info>& all) {
+    // Returns the overlay's link.
+    [[gnu::cold]] std::unique_ptr<link> connect(std::vector<std::unique_ptr<link>> links,
+                                                std::vector<process_info>& all) {
         const auto overlays = std::make_shared<address_book>();
         const auto ranks = std::make_shared<address_book>();
         for (process_info& each : all) {
@@ -214,43 +236,52 @@ private:
             endpoints[i]->core.connect(std::move(links[i + 1]));
         }
         links[0]->introduce(overlays, map.process);
-        start_overlay(std::move(links[0]), all);
+        return std::move(links[0]);
     }
 
     // Drives every endpoint until nothing is in flight anywhere in the job.
     [[gnu::cold]] void drain() {
         const thread_state* me = &thread_state::get();
-        bool idle = false;
         const auto assist = [&] {
             bool advanced = false;
-            for_each_endpoint([&](endpoint_core& each) { advanced |= each.poll(effort::thorough); });
-            idle = !advanced;
-            return overlay_
-                       ? with_overlay([&](overlay& own) { return report_traffic(own, idle); }) || advanced
-                       : advanced;
+            for_each_endpoint([&](endpoint_core& each) { advanced |= each.drive(me); });
+            const survey::answer complete = advanced ? std::nullopt : watchdog->ranks.add_closing();
+            watchdog->report(complete);
+            return overlay_->drive(me) || advanced || complete;
         };
         const auto watch = [&](wait_set& wakeups) {
             for_each_endpoint([&](endpoint_core& each) { each.prepare_sleep(me, wakeups); });
-            if (overlay_) overlay_->prepare_sleep(me, wakeups);
+            overlay_->prepare_sleep(me, wakeups);
         };
         const auto finished = [](overlay& own) { return own.finished(); };
-        wait({[&] { return shared.job.halted() || (overlay_ ? with_overlay(finished) : idle); }, assist,
-              watch});
+        wait({.reached = [&] { return shared.job.halted() || with_overlay(finished); },
+              .assist = assist,
+              .watch = watch,
+              .job = &shared.job});
     }
 
-    bool report_traffic(overlay& own, bool idle) {
-        const bool advanced = own.poll(effort::thorough);
-        if (!idle || !own.wants_report()) return advanced;
-        traffic_count total;
-        for_each_endpoint([&](endpoint_core& each) { total = total + each.traffic(); });
-        own.report(total);
-        return true;
+    // Ranks that disagree about a collective may only have left a message behind. Checking minds the user's
+    // too.
+    [[gnu::cold]] std::optional<cause> check_leftovers() {
+        std::optional<std::string> stray;
+        std::vector<rank_report> unreceived;
+        for (const auto& each : endpoints) {
+            each->core.in.for_each_unmatched([&](const early_message& kept) {
+                if (!stray) stray = each->collectives.history.leftover(kept);
+            });
+            if (settings.checking) inspection::add(unreceived, each->core, rank_state::closing, {});
+        }
+        if (stray) return cause{errc::mismatch, *stray};
+        std::erase_if(unreceived, [](const rank_report& each) { return each.unmatched.empty(); });
+        if (unreceived.empty()) return std::nullopt;
+        return cause{errc::mismatch, "messages were never received" + watchdog->compose(unreceived)};
     }
 
-    std::unique_ptr<overlay> overlay_;  // null in a job of one process
+    std::unique_ptr<overlay> overlay_;
     engine_list overlay_list_;
     std::optional<open_set> open_;
     bool closed_ = false;
+    std::atomic<bool> aborted_here_{false};
 };
 
 }  // namespace weft::detail

@@ -7,9 +7,14 @@
 
 namespace weft::detail {
 
+inline std::string abort_words(const comm_core& comm, std::string_view why) {
+    return text("world rank ", comm.at.world_rank(), " aborted: ", why);
+}
+
 inline constexpr comm_calls comm_table{
     .try_send = message_calls::try_send,
-    .try_receive = message_calls::try_receive,
+    .try_recv = message_calls::try_recv,
+    .try_irecv = message_calls::try_irecv,
     .send = message_calls::send,
     .recv = message_calls::recv,
     .isend = message_calls::isend,
@@ -29,24 +34,31 @@ inline constexpr comm_calls comm_table{
             return comm.owner->map.hosts[static_cast<std::size_t>(comm.owner->map.process)];
         },
     .enter = [](comm_core& comm, const char* name, function_ref<void()> step) { comm.enter(name, step); },
-    .abort =
+    .abort = [](comm_core& comm, std::string_view why) { comm.owner->abort(abort_words(comm, why)); },
+    .fail =
         [](comm_core& comm, std::string_view why) {
-            comm.owner->abort(text("world rank ", comm.at.world_rank(), " aborted: ", why));
+            comm.owner->abort(abort_words(comm, why));
+            if (comm.owner->aborted_here()) comm.at.job().reported = true;
+            refuse(comm.site("fail"), errc::aborted, abort_words(comm, why));
         },
+    .set_name = [](comm_core& comm, std::string_view name) { comm.set_name(name); },
     .release = comm_core::release,
 };
 
 // ---- Sets
 
-[[gnu::cold]] WEFT_ENTRY_POINT set_handle::set_handle(const profile_data& profile, const bootstrap& others,
-                                                      int count, const options& settings)
-    : process_(std::make_shared<process>(profile.switches, comm_table, algorithms_with(profile.plans))) {
+[[gnu::cold]] WEFT_ENTRY_POINT std::shared_ptr<process> start_process(const profile_data& profile,
+                                                                      const bootstrap& others,
+                                                                      std::optional<int> count,
+                                                                      const options& settings) {
+    auto made = std::make_shared<process>(profile.switches, comm_table, algorithms_with(profile.plans));
     try {
-        process_->start(profile, others, count, settings);
+        made->start(profile, others, count, settings);
     } catch (...) {
-        process_->close_by_exception();
+        made->close_by_exception();
         throw;
     }
+    return made;
 }
 
 WEFT_ENTRY_POINT const job_map& set_handle::map() const noexcept { return process_->map; }
@@ -57,11 +69,19 @@ WEFT_ENTRY_POINT endpoint_state& set_handle::endpoint(int index) const noexcept 
 
 [[gnu::cold]] WEFT_ENTRY_POINT void set_handle::close() {
     if (thread_state::get().in_handler) raise(errc::invalid_argument, "close: a handler must not wait");
-    if (const auto failure = process_->close()) raise(failure->code, "close: ", failure->text);
+    const std::optional<cause> failure = process_->close();
+    if (failure && !process_->aborted_here()) raise(failure->code, "close: ", failure->text);
+    if (failure) print_error(failure->text);
 }
 
+// A failure that nobody has heard of is the one thing that weft prints.
 [[gnu::cold]] WEFT_ENTRY_POINT void set_handle::leave() noexcept {
-    std::uncaught_exceptions() > exceptions_ ? process_->close_by_exception() : void(process_->close());
+    if (std::uncaught_exceptions() > exceptions_) return process_->close_by_exception();
+    if (const std::optional<cause> failure = process_->close()) print_error(failure->text);
+}
+
+[[gnu::cold]] WEFT_ENTRY_POINT std::string set_handle::describe() const {
+    return process_->watchdog->describe();
 }
 
 WEFT_ENTRY_POINT void set_handle::run(function_ref<void(int, function_ref<void()>)> body) const {
@@ -109,6 +129,7 @@ public:
     made->tie->agent = agent;
     made->tie->agent_type = type;
     at.core.attach(*made->tie);
+    at.owner.watchdog->ranks.note_agent(at.core);
     made->thread->add(made->tie);
     return made.release();
 }

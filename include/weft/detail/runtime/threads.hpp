@@ -1,6 +1,7 @@
 // The threads of endpoint_set::run, which are the only ones that weft starts, and those that are lent to it.
 #pragma once
 
+#include <weft/detail/base/thread.hpp>
 #include <weft/detail/runtime/process.hpp>
 
 namespace weft::detail {
@@ -35,26 +36,25 @@ namespace weft::detail {
             record(index);
         }
         job.reason();  // if this thread halted the job, and then caught the exception itself
+        process.watchdog->report(
+            process.watchdog->ranks.note_return(process.endpoints[static_cast<std::size_t>(index)]->core));
     };
 
-    {
-        std::vector<std::jthread> threads;
-        threads.reserve(static_cast<std::size_t>(count));
-        for (int index = 0; index < count; ++index) {
-            try {
-                try {
-                    threads.emplace_back(thread_main, index);
-                } catch (const std::system_error& failure) {
-                    raise(errc::limit_exceeded, "run: no thread for endpoint ", index, " (", failure.what(),
-                          "): raise `ulimit -u`");
-                }
-            } catch (...) {
-                record(index);
-                break;
-            }
+    process.watchdog->ranks.begin_run();
+    std::forward_list<sized_thread> threads;
+    for (int index = 0; index < count; ++index) {
+        try {
+            threads.emplace_front(text("rank ", process.shared.endpoints.first_rank + index),
+                                  process.settings.stack_bytes, [&, index] { thread_main(index); });
+        } catch (...) {
+            record(index);
+            break;
         }
     }
+    threads.clear();
+    const bool unreported = job.reason() != nullptr && !job.reported.exchange(true);
     if (first) std::rethrow_exception(first);
+    if (unreported) raise(job.reason()->code, "run: ", job.reason()->text);
 }
 
 inline void lend_thread(process& process, const std::stop_token& stop) {
@@ -78,7 +78,11 @@ inline void lend_thread(process& process, const std::stop_token& stop) {
         wakeups.listen(tasks.sleepers);
         watch_background(me, wakeups);
     };
-    wait({[&] { return stop.stop_requested(); }, assist, watch});
+    wait({.reached = [&] { return stop.stop_requested(); },
+          .assist = assist,
+          .watch = watch,
+          .describe = [](wait_description& into) { into.operation = "lend"; },
+          .idles = true});
 }
 
 }  // namespace weft::detail

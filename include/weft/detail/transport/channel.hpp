@@ -51,21 +51,37 @@ struct channel {
     // Sends the packet that was reserved in `out`.
     [[gnu::always_inline]] void publish(const packet_header& header) {
         out.publish(header);
-        // Fenced by the reader, as in wait_queue::notify(), once it has cleared the flag.
+        if (reader_may_sleep()) [[unlikely]]
+            wake_reader();
+    }
+
+    // After a packet. Fenced by the reader, as in wait_queue::notify(), once it has changed either flag.
+    [[gnu::always_inline]] bool reader_may_sleep() const noexcept {
         std::atomic_signal_fence(std::memory_order_seq_cst);
-        if (!out.get()->watched.load(std::memory_order_relaxed)) [[unlikely]]
-            return way->wake_reader();
+        return !out.get()->watched.load(std::memory_order_relaxed) ||
+               (sleepers != nullptr && sleepers->wanted());
+    }
+
+    [[gnu::noinline]] void wake_reader() {
+        if (!out.get()->watched) return way->wake_reader();
         if (sleepers != nullptr) sleepers->notify();
     }
 
     // Gives back the lines of the packets that `in` has skipped.
     [[gnu::always_inline]] void release() {
         in.release();
+        if (writer_may_sleep()) [[unlikely]]
+            wake_writer();
+    }
+
+    [[gnu::always_inline]] bool writer_may_sleep() const noexcept {
         std::atomic_signal_fence(std::memory_order_seq_cst);  // likewise, by the writer
-        if (in.get()->writer_waits.load(std::memory_order_relaxed)) [[unlikely]] {
-            in.get()->writer_waits = false;
-            way->wake_writer();
-        }
+        return in.get()->writer_waits.load(std::memory_order_relaxed);
+    }
+
+    [[gnu::noinline]] void wake_writer() {
+        in.get()->writer_waits = false;
+        way->wake_writer();
     }
 
     // Has the reader wake this endpoint once there is room.

@@ -27,6 +27,8 @@ struct ring_shape {
     std::uint32_t lines;  // a power of two
     std::uint32_t max_payload;
 
+    static constexpr std::size_t one_line = cache_line - sizeof(packet_header);  // of payload
+
     static constexpr std::uint32_t lines_for(std::size_t payload) noexcept {
         return static_cast<std::uint32_t>(divide_up(sizeof(packet_header) + payload, cache_line));
     }
@@ -41,7 +43,7 @@ class ring_end {
 public:
     ring_end() = default;
     ring_end(ring& shared, ring_shape shape) noexcept
-        : ring_(&shared), mask_(shape.lines - 1), max_payload_(shape.max_payload) {}
+        : ring_(&shared), mask_(shape.lines - 1), max_payload_(shape.max_payload), next_(line(0)) {}
 
     ring* get() const noexcept { return ring_; }
     std::size_t max_payload() const noexcept { return max_payload_; }
@@ -54,14 +56,17 @@ protected:
         return reinterpret_cast<std::byte*>(ring_ + 1) + std::size_t{position & mask_} * cache_line;
     }
 
-    std::atomic_ref<std::uint32_t> stamp(std::uint32_t position) const noexcept {
-        return std::atomic_ref(*reinterpret_cast<std::uint32_t*>(line(position)));
+    static std::atomic_ref<std::uint32_t> stamp(std::byte* line) noexcept {
+        return std::atomic_ref(*reinterpret_cast<std::uint32_t*>(line));
     }
+
+    void pass(std::uint32_t lines) noexcept { next_ = line(position_ += lines); }
 
     ring* ring_ = nullptr;
     std::uint32_t mask_ = 0;
     std::uint32_t max_payload_ = 0;
     std::uint32_t position_ = 0;
+    std::byte* next_ = nullptr;  // the line at that position
 };
 
 class ring_writer : public ring_end {
@@ -76,35 +81,54 @@ public:
             room_ = mask_ - (position_ - ring_->head.load(std::memory_order_acquire));
             if (lines > room_) return nullptr;
         }
-        return line(position_) + sizeof(packet_header);
+        return next_ + sizeof(packet_header);
     }
 
+    // The usual case, in which a packet of one line needs no more thought.
+    bool has_clean_line() const noexcept { return room_ > lookahead && stale_lines_ == 0; }
+
     [[gnu::always_inline]] void publish(const packet_header& header) noexcept {
-        const std::uint32_t at = position_;
-        const std::uint32_t lines = ring_shape::lines_for(header.size);
-        position_ += lines;
-        room_ -= lines;
-        auto& written = *reinterpret_cast<packet_header*>(line(at));
+        std::byte* const start = next_;
+        const std::uint32_t lines = advance(ring_shape::lines_for(header.size));
         if (lines > 1 || stale_lines_ > 0) [[unlikely]]
             wipe_next(lines);
-        written.size = header.size;
-        written.kind = header.kind;
-        written.check = header.check;
-        written.source = header.source;
-        written.tag = header.tag;
-        written.context = header.context;
-        stamp(at).store(at + 1, std::memory_order_release);  // pairs with ring_reader::peek()
+        seal(start, header, position_ - lines);
         if (room_ > lookahead) prefetch_to_write(line(position_ + lookahead));
+    }
+
+    // Reserves, fills and publishes a clean line.
+    [[gnu::always_inline]] void write_line(const packet_header& header, const std::byte* payload) noexcept {
+        std::byte* const start = next_;
+        const std::uint32_t at = position_;
+        advance(1);
+        std::byte* const ahead = line(position_ + lookahead);
+        copy_short(start + sizeof header, payload, header.size);
+        seal(start, header, at);
+        prefetch_to_write(ahead);
     }
 
 private:
     // In a stream, taking lines back from the reader one at a time would be most of a message's cost.
     static constexpr std::uint32_t lookahead = 6;
 
+    std::uint32_t advance(std::uint32_t lines) noexcept { return pass(lines), room_ -= lines, lines; }
+
+    [[gnu::always_inline]] static void seal(std::byte* start, const packet_header& header,
+                                            std::uint32_t at) noexcept {
+        auto& written = *reinterpret_cast<packet_header*>(start);
+        written.size = header.size;
+        written.kind = header.kind;
+        written.check = header.check;
+        written.source = header.source;
+        written.tag = header.tag;
+        written.context = header.context;
+        stamp(start).store(at + 1, std::memory_order_release);  // pairs with ring_reader::peek()
+    }
+
     // For one lap after a long packet, a line may start with old payload that looks like a stamp.
     // Relaxed: the stamp that follows publishes it.
     void wipe_next(std::uint32_t lines) noexcept {
-        if (stale_lines_ > 0) stamp(position_).store(position_, std::memory_order_relaxed);
+        if (stale_lines_ > 0) stamp(next_).store(position_, std::memory_order_relaxed);
         stale_lines_ = lines > 1 ? mask_ + 1 : stale_lines_ - 1;
     }
 
@@ -118,8 +142,10 @@ public:
 
     // The oldest packet, which its payload follows, or null.
     [[gnu::always_inline]] const packet_header* peek() const noexcept {
-        if (stamp(position_).load(std::memory_order_acquire) != position_ + 1) return nullptr;
-        return reinterpret_cast<const packet_header*>(line(position_));
+        std::byte* const start = next_;
+        const std::uint32_t expected = position_ + 1;
+        if (stamp(start).load(std::memory_order_acquire) != expected) return nullptr;
+        return reinterpret_cast<const packet_header*>(start);
     }
 
     byte_view payload(const packet_header& header) const {
@@ -131,7 +157,7 @@ public:
     // In a stream, fetching one line at a time would be most of a message's cost.
     void fetch_ahead() const noexcept { __builtin_prefetch(line(position_ + 3)); }
 
-    void skip(std::size_t payload) noexcept { position_ += ring_shape::lines_for(payload); }
+    void skip(std::size_t payload) noexcept { pass(ring_shape::lines_for(payload)); }
 
     // True if it has read anything since the last mark.
     bool mark() noexcept { return std::exchange(marked_, position_) != position_; }

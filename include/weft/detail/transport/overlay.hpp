@@ -12,9 +12,45 @@
 
 namespace weft::detail {
 
+// What the processes add up in a wave.
+struct wave_sum {
+    traffic_count counts{};
+    std::uint64_t waiting = 0;  // processes that are not in close()
+    std::uint64_t doubts = 0;   // that they are idle
+
+    wave_sum operator+(const wave_sum& other) const noexcept {
+        return {counts + other.counts, waiting + other.waiting, doubts + other.doubts};
+    }
+};
+
 class overlay final : public engine, link::sink {
 public:
-    // `name` describes a process to the user.
+    // It is called by the holder.
+    class listener {
+    public:
+        virtual void on_wave() = 0;        // report() is due again
+        virtual void on_standstill() = 0;  // in process 0: all are idle for good, and some are waiting
+
+        // For a protocol of its own.
+        virtual void on_packet(int from, const packet_header&, wire_reader payload) = 0;
+        virtual std::optional<clock::time_point> deadline() const noexcept = 0;
+        virtual void advance() = 0;
+
+    protected:
+        ~listener() = default;
+    };
+
+    class holding {
+    public:
+        explicit holding(overlay& held) : held_(held) { held.hold(&thread_state::get()); }
+        holding(holding&&) = delete;
+        ~holding() { held_.release(); }
+
+    private:
+        overlay& held_;
+    };
+
+    // `name` describes a process to the user. A job of one process has no network.
     [[gnu::cold]] overlay(job_state& job, engine_list& listed, std::unique_ptr<link> network, int rank,
                           int size, std::function<std::string(int)> name)
         : engine(job, listed, no_rank, thread_level::multiple),
@@ -31,6 +67,13 @@ public:
         awaited_ = neighbours_;
     }
 
+    void listen(listener& to) noexcept { listener_ = &to; }
+
+    int process() const noexcept { return rank_; }
+    int processes() const noexcept { return size_; }
+    const std::set<int>& neighbours() const noexcept { return neighbours_; }
+    std::string name_of(int process) const { return name_(process); }
+
     // From any thread: a link to this process has failed. That becomes the failure unless a better one comes
     // soon, since a process that aborts or closes drops its links too, and its word may come by a detour.
     [[gnu::cold]] void suspect(int process, const std::string& why, clock::duration grace = long_grace) {
@@ -43,35 +86,41 @@ public:
     // The rest is for the holder.
 
     [[gnu::cold]] void greet() {
-        for (const int neighbour : neighbours_) send(neighbour, packet_kind::hello, {});
+        for (const int neighbour : neighbours_) send(neighbour, {.kind = packet_kind::hello});
     }
 
     bool connected() const noexcept { return greetings_ == neighbours_.size() && flushed(); }
     bool flushed() const noexcept { return !link_ || link_->pending() == 0; }
 
-    // Closing sends waves up a binomial tree, until they show that nothing is in flight.
-    // A process reports only while it is closing and idle.
-    bool wants_report() const noexcept { return !reported_ && reports_ == children_.size(); }
+    // Waves go up and down a binomial tree, until they show that nothing is in flight. If all processes are
+    // in close() by then, the job ends. Each reports once in each wave, when it is idle.
+    [[gnu::cold]] void report(const wave_sum& own) {
+        closing_ = own.waiting == 0;
+        add_to_wave(own);
+    }
 
-    [[gnu::cold]] void report(traffic_count own) {
-        own = own + std::exchange(subtree_, {});
-        reports_ = 0;
-        reported_ = closing_ = true;
-        if (rank_ != 0) return send(rank_ & (rank_ - 1), packet_kind::wave, raw(own));
-        termination_.terminated(own) ? say_goodbye() : next_wave();
+    [[gnu::cold, gnu::noinline]] void send(int to, const packet_header& header, byte_view payload = {}) {
+        if (gone_.contains(to)) return;
+        std::byte* const packet = link_->draft(sizeof header + payload.size());
+        std::memcpy(packet, &header, sizeof header);
+        copy_bytes(packet + sizeof header, payload.data(), payload.size());
+        link_->send(to, sizeof header + payload.size(), nullptr);
     }
 
     bool finished() const noexcept { return leaving_ && awaited_.empty() && flushed(); }
 
     [[gnu::cold]] void disconnect() noexcept {
-        if (const cause* const failure = job().failure()) link_->shut(failure->code);
+        if (const cause* const failure = link_ ? job().failure() : nullptr) link_->shut(failure->code);
         link_.reset();
     }
 
     bool poll(effort /*how*/) noexcept override {
         if (!link_) return false;
         bool advanced = false;
-        job().guard([&] { advanced = link_->poll(*this); });
+        job().guard([&] {
+            advanced = link_->poll(*this);
+            listener_->advance();
+        });
         if (const auto due = suspicion(); due && clock::now() >= due->deadline)
             job().fail({errc::peer_failed, due->text});
         if (const cause* failure = job().reason() != nullptr ? job().failure() : nullptr;
@@ -91,7 +140,7 @@ private:
     static constexpr clock::duration long_grace = job_state::unwinding_time + 300ms;
     // A neighbour's last word comes over the very connection that failed.
     static constexpr clock::duration short_grace = 100ms;
-    static constexpr std::size_t longest_failure = 8 << 10;
+    static constexpr std::size_t longest_failure = 24 << 10;
 
     std::optional<pending_loss> suspicion() {
         const std::scoped_lock lock(mutex_);
@@ -103,16 +152,9 @@ private:
         job().guard([&] { link_->arm(wakeups); });
         const bool advanced = poll(effort::thorough);
         if (const auto due = suspicion()) wakeups.limit(due->deadline - clock::now());
+        if (const auto due = listener_->deadline()) wakeups.limit(*due - clock::now());
         if (advanced) wakeups.limit({});
         return advanced;
-    }
-
-    [[gnu::cold, gnu::noinline]] void send(int to, packet_kind kind, byte_view payload, int tag = 0) {
-        const packet_header header{.kind = kind, .tag = tag};
-        std::byte* const packet = link_->draft(sizeof header + payload.size());
-        std::memcpy(packet, &header, sizeof header);
-        copy_bytes(packet + sizeof header, payload.data(), payload.size());
-        link_->send(to, sizeof header + payload.size(), nullptr);
     }
 
     // The first to know tells everyone, since its neighbours may be computing. They repeat it all the same,
@@ -120,21 +162,30 @@ private:
     [[gnu::cold]] void spread(const cause& failure) {
         const byte_view words = as_bytes(std::string_view(failure.text).substr(0, longest_failure));
         for (int process = 0; process < size_; ++process) {
-            if (process == rank_ || gone_.contains(process) || (told_ && !neighbours_.contains(process)))
-                continue;
-            send(process, packet_kind::failure, words, static_cast<int>(failure.code));
+            if (process == rank_ || (told_ && !neighbours_.contains(process))) continue;
+            send(process, {.kind = packet_kind::failure, .tag = static_cast<int>(failure.code)}, words);
         }
     }
 
+    [[gnu::cold]] void add_to_wave(const wave_sum& part) {
+        subtree_ = subtree_ + part;
+        if (++reports_ <= children_.size()) return;
+        reports_ = 0;
+        const wave_sum sum = std::exchange(subtree_, {});
+        if (rank_ != 0) return send(rank_ & (rank_ - 1), {.kind = packet_kind::wave}, raw(sum));
+        if (sum.doubts != 0) termination_ = {};
+        if (sum.doubts != 0 || !termination_.terminated(sum.counts)) return next_wave();
+        sum.waiting == 0 ? say_goodbye() : listener_->on_standstill();
+    }
+
     void next_wave() {
-        reported_ = false;
-        for (const int child : children_) send(child, packet_kind::wave, {});
+        for (const int child : children_) send(child, {.kind = packet_kind::wave});
+        listener_->on_wave();
     }
 
     [[gnu::cold]] void say_goodbye() {
         if (std::exchange(leaving_, true)) return;
-        for (const int neighbour : neighbours_)
-            if (!gone_.contains(neighbour)) send(neighbour, packet_kind::goodbye, {});
+        for (const int neighbour : neighbours_) send(neighbour, {.kind = packet_kind::goodbye});
     }
 
     [[gnu::cold]] void arrived(int from, byte_view bytes) override {
@@ -143,17 +194,14 @@ private:
         switch (header.kind) {
             case packet_kind::hello: ++greetings_; break;
             case packet_kind::failure:
-                expect(header.tag >= 1 && header.tag <= static_cast<int>(errc::transport_failed),
+                expect(header.tag >= 1 && header.tag <= static_cast<int>(errc::io_failed),
                        "it has no known code");
                 told_ = told_ || job().failure() == nullptr;
                 gone_.insert(from);
                 job().fail({static_cast<errc>(header.tag), std::string(as_text(packet.rest()))});
                 break;
-            case packet_kind::wave:
-                if (from < rank_) return next_wave();
-                subtree_ = subtree_ + packet.value<traffic_count>();
-                ++reports_;
-                break;
+            case packet_kind::wave: return from < rank_ ? next_wave() : add_to_wave(packet.value<wave_sum>());
+            case packet_kind::service: return listener_->on_packet(from, header, packet);
             case packet_kind::goodbye:
                 awaited_.erase(from);
                 say_goodbye();
@@ -176,6 +224,7 @@ private:
     std::function<std::string(int)> name_;
     std::set<int> neighbours_;
     std::size_t greetings_ = 0;
+    listener* listener_ = nullptr;
 
     std::mutex mutex_;
     std::optional<pending_loss> suspicion_;
@@ -184,10 +233,10 @@ private:
     bool spread_ = false;
 
     std::vector<int> children_;
-    std::size_t reports_ = 0;
-    traffic_count subtree_;
+    std::size_t reports_ = 0;  // of the children, and its own
+    wave_sum subtree_;
     termination_detector termination_;
-    bool reported_ = false;
+
     bool closing_ = false;
     bool leaving_ = false;
     std::set<int> awaited_;  // have yet to say goodbye

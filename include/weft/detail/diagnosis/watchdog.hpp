@@ -1,0 +1,157 @@
+// Ends a job that cannot go on, or has stalled, with a report of what each rank waits for.
+#pragma once
+
+#include <weft/detail/api/set_calls.hpp>
+#include <weft/detail/diagnosis/inquiry.hpp>
+#include <weft/detail/diagnosis/inspection.hpp>
+#include <weft/detail/diagnosis/report_text.hpp>
+#include <weft/detail/diagnosis/survey.hpp>
+
+namespace weft::detail {
+
+class watchdog final : wait_monitor, overlay::listener {
+public:
+    [[gnu::cold]] watchdog(process_state& process, const job_map& map, overlay& over,
+                           std::vector<endpoint_core*> endpoints, std::optional<clock::duration> stall_limit)
+        : ranks(process, endpoints),
+          job_(process.job),
+          map_(map),
+          over_(over),
+          endpoints_(std::move(endpoints)),
+          stall_limit_(stall_limit),
+          inquiry_(over, [this] { return inspect(); }) {
+        over.listen(*this);
+        job_.monitor = this;
+        job_.patience = std::min(job_.patience, stall_limit.value_or(job_.patience));
+    }
+
+    // For any thread.
+    [[gnu::cold]] std::string describe() {
+        const std::string lines = compose(inspect(), SIZE_MAX);
+        return text(over_.name_of(map_.process), lines.empty() ? "" : ":", lines, "\n");
+    }
+
+    [[gnu::cold]] std::string compose(const std::vector<rank_report>& reports,
+                                      std::size_t lines = most_lines) const {
+        const auto process_of = [&](int rank) { return over_.name_of(map_.process_of(rank)); };
+        const report_text words(reports, process_of);
+        return words.lines(lines) + words.cycle();
+    }
+
+    // For a thread that does not hold the overlay.
+    [[gnu::cold]] void report(const survey::answer& complete) noexcept {
+        if (!complete) return;
+        const overlay::holding held(over_);
+        job_.guard([&] { over_.report(*complete); });
+        if (job_.halted()) over_.poll(effort::thorough);  // spreads it
+    }
+
+    survey ranks;
+    std::atomic<bool> closing{false};
+
+private:
+    // Some four waves prove a deadlock, and a rank answers each within this time.
+    static constexpr clock::duration longest_pause = 500ms;
+    static constexpr std::size_t most_lines = 20;
+
+    [[gnu::cold]] clock::time_point attend(long_wait& wait, clock::time_point now) override {
+        if (job_.halted()) return clock::time_point::max();
+        const auto limit = stall_limit_ ? wait.since + *stall_limit_ : clock::time_point::max();
+        if (now < limit) return std::min(limit, answer(wait, now));
+        if (!stalled_.exchange(true)) {
+            const overlay::holding held(over_);
+            job_.guard([&] { inquire(); });
+            over_.notify();  // its watcher has a deadline now
+        }
+        return clock::time_point::max();
+    }
+
+    // The longer a rank has waited, the less often it answers.
+    [[gnu::cold]] clock::time_point answer(long_wait& wait, clock::time_point now) {
+        thread_state& me = thread_state::get();
+        wait_description seen;
+        if (wait.until.describe) wait.until.describe(seen);
+        const auto elsewhere = [&](const attachment& each) { return &each.endpoint->job() != &job_; };
+        if (!seen.needs_rank || &seen.endpoint->job() != &job_ || me.find(elsewhere) != nullptr)
+            return clock::time_point::max();
+        if (now < wait.next_answer) return wait.next_answer;
+        if (wait.serial == 0) wait.serial = ranks.next_serial();
+        bool answered = false;
+        me.for_each_endpoint([&](engine& each) {
+            if (each.level() != thread_level::funneled || !ranks.asks(each)) return;
+            answered = true;
+            report(ranks.add(each, wait.serial, wait.until.reached));
+        });
+        if (!answered) return clock::time_point::max();  // the next wave wakes it
+        return wait.next_answer = now + std::min((now - wait.since) / 4, longest_pause);
+    }
+
+    void on_wave() override { ranks.next_wave(); }
+
+    void on_standstill() override {
+        proven_ = true;
+        inquire();
+    }
+
+    void inquire() {
+        inquiry_.begin();
+        advance();
+    }
+
+    void on_packet(int from, const packet_header& header, wire_reader payload) override {
+        if (!job_.halted()) inquiry_.on_packet(from, header, payload);
+    }
+
+    std::optional<clock::time_point> deadline() const noexcept override {
+        return job_.halted() ? std::nullopt : inquiry_.deadline();
+    }
+
+    void advance() override {
+        if (const auto due = deadline(); due && clock::now() >= *due) conclude();
+    }
+
+    [[gnu::cold]] std::vector<rank_report> inspect() {
+        const clock::time_point deadline = clock::now() + 500ms;
+        std::vector<rank_report> all;
+        for (endpoint_core* each : endpoints_) {
+            const rank_state absent = closing                     ? rank_state::closing
+                                      : ranks.has_returned(*each) ? rank_state::returned
+                                                                  : rank_state::unattached;
+            inspection::add(all, *each, absent, deadline);
+        }
+        return all;
+    }
+
+    [[gnu::cold]] void conclude() {
+        std::vector<rank_report>& reports = inquiry_.reports;
+        std::erase_if(reports, [&](const rank_report& each) {
+            return each.rank < 0 || each.rank >= map_.world_size();
+        });
+        std::vector<int> silent;
+        for (int process = 0; inquiry_.asks() && process < map_.processes(); ++process) {
+            if (inquiry_.answered.contains(process)) continue;
+            silent.push_back(process);
+            for (int rank = map_.start(process); rank < map_.start(process + 1); ++rank)
+                reports.push_back({rank, rank_state::silent});
+        }
+        std::string words =
+            proven_ ? "deadlock: no rank can go on (ranks are those of the world)"
+                    : "stall: a wait has outlasted the stall limit (ranks are those of the world)";
+        words += compose(reports);
+        if (!silent.empty())
+            words += text("\n  no answer from ", rank_words(silent, "process"),
+                          ": stopped, cut off, or with no thread in a wait");
+        job_.fail({errc::deadlock, std::move(words)});
+    }
+
+    job_state& job_;
+    const job_map& map_;
+    overlay& over_;
+    const std::vector<endpoint_core*> endpoints_;
+    const std::optional<clock::duration> stall_limit_;
+    std::atomic<bool> stalled_{false};
+    bool proven_ = false;
+    inquiry inquiry_;
+};
+
+}  // namespace weft::detail

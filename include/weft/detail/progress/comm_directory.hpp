@@ -1,0 +1,81 @@
+// An endpoint's communicators by context, for the texts of errors and reports. Operations know only the
+// context, and may outlive their comm.
+#pragma once
+
+#include <weft/detail/api/function_ref.hpp>
+#include <weft/error.hpp>
+
+#include <cstdint>
+#include <map>
+#include <mutex>
+
+namespace weft::detail {
+
+constexpr bool is_collective(std::uint64_t context) noexcept { return context % 2 != 0; }
+constexpr std::uint64_t serial_of(std::uint64_t context) noexcept { return context >> 25; }
+
+class comm_directory;
+
+// One comm's entry, for its lifetime.
+class comm_listing final : public named {
+public:
+    // Rank i is world rank `listed[i]`, or without a list `first + i`.
+    comm_listing(comm_directory& in, std::uint64_t context, int first, const int* listed);
+    comm_listing(comm_listing&&) = delete;
+    ~comm_listing();
+
+    int world_rank(int rank) const noexcept { return listed_ == nullptr ? first_ + rank : listed_[rank]; }
+
+    std::string name() const override;
+    void rename(std::string_view name);
+
+private:
+    friend class comm_directory;
+
+    const int first_;
+    const int* const listed_;
+    comm_directory& directory_;
+    const std::uint64_t context_;
+    std::string name_;
+};
+
+// For any thread.
+class comm_directory {
+public:
+    // Calls use(listing, name) if the comm still exists. Its collectives' context finds it too.
+    void find(std::uint64_t context, function_ref<void(const comm_listing&, const std::string&)> use) {
+        const std::scoped_lock lock(mutex_);
+        if (const auto found = listings_.find(context / 2); found != listings_.end())
+            use(*found->second, found->second->name_);
+    }
+
+private:
+    friend class comm_listing;
+
+    std::mutex mutex_;
+    std::map<std::uint64_t, const comm_listing*> listings_;
+};
+
+[[gnu::cold]] inline comm_listing::comm_listing(comm_directory& in, std::uint64_t context, int first,
+                                                const int* listed)
+    : first_(first), listed_(listed), directory_(in), context_(context) {
+    const std::scoped_lock lock(directory_.mutex_);
+    directory_.listings_[context_ / 2] = this;
+}
+
+[[gnu::cold]] inline comm_listing::~comm_listing() {
+    const std::scoped_lock lock(directory_.mutex_);
+    directory_.listings_.erase(context_ / 2);
+}
+
+inline std::string comm_listing::name() const {
+    const std::scoped_lock lock(directory_.mutex_);
+    return name_;
+}
+
+inline void comm_listing::rename(std::string_view name) {
+    const std::scoped_lock lock(directory_.mutex_);
+    name_ = name;
+}
+
+}  // namespace weft::detail
