@@ -237,19 +237,18 @@ TEST_CASE("a sender sleeps while the receiver's queue in shared memory is full")
         weft::endpoint_set endpoints(others, 1);
         endpoints.run([](weft::agent& me) {
             weft::comm& world = me.world();
-            bytes data(16 << 10);
+            int value = 0;
             world.barrier();
             if (world.rank() == 1) {
                 std::this_thread::sleep_for(100ms);
                 world.send(0, 0, 1);  // wakes the sender, and leaves its descriptor readable
                 std::this_thread::sleep_for(500ms);
-                for (int i = 0; i < 30; ++i) world.recv(data, 0);
+                for (int i = 0; i < 1000; ++i) world.recv(value, 0);
                 return;
             }
-            int value = 0;
             world.recv(value, 1, 1);
             const auto before = processor_time_of_this_thread();
-            for (int i = 0; i < 30; ++i) world.send(data, 1);
+            for (int i = 0; i < 1000; ++i) world.send(value, 1);
             const auto used = processor_time_of_this_thread() - before;
             if (used > 100ms) throw std::runtime_error(std::to_string(used / 1ms) + " ms of the processor");
         });

@@ -143,9 +143,7 @@ public:
             connect(static_cast<int>(from));  // only closing a connection of its own cancels a fetch
             into.arrived(held);
         }
-        if (!losses_.empty())
-            for (const auto& [peer, status] : std::exchange(losses_, {}))
-                into.lost(peer, ucs_status_string(status));
+        if (!losses_.empty()) hand_over_losses(into);
         return advanced;
     }
 
@@ -335,6 +333,15 @@ private:
         news_ = true;
     }
 
+    // A lack of memory here looks like a peer that cannot be reached.
+    [[gnu::cold]] void hand_over_losses(sink& into) {
+        for (const auto& [peer, status] : std::exchange(losses_, {})) {
+            if (status == UCS_ERR_NO_MEMORY || status == UCS_ERR_SHMEM_SEGMENT)
+                context_->require_spare_resources();
+            into.lost(peer, ucs_status_string(status));
+        }
+    }
+
     // No exception may cross UCX's frames, so poll() throws it.
     void queue(auto step) noexcept {
         try {
@@ -450,6 +457,7 @@ namespace weft::detail {
 // Only the overlay probes its peers, which is enough to notice any death. UCX's probe crashes on a connection
 // whose peer died while it was being set up, and endpoints set theirs up throughout the job.
 [[gnu::cold]] WEFT_ENTRY_POINT void make_ucx_links(int endpoints, std::vector<std::unique_ptr<link>>& links) {
+    share_heap_if_short(static_cast<std::size_t>(endpoints) + 1);  // UCX has a thread too
     for (const auto& [probes, count] :
          {std::pair(ucx::keepalive::on, 1), std::pair(ucx::keepalive::off, endpoints)}) {
         const auto shared = std::make_shared<const ucx::context>(probes, count);
