@@ -56,13 +56,12 @@ public:
         transmit(to, window, kind, lead, data, first, count);
     }
 
-    // It leaves at once, except late in a burst. A packet for each word would cost fifty times as much, so
-    // there it leaves with others: in the next round.
+    // It leaves at once, up to a rate. Beyond that it leaves with others, in the next round, since a packet
+    // for each word costs fifty times as much.
     void gather(int to, std::uint64_t window, const word_update& one) {
         batches_[{to, window}].push_back(one);
         if (list<progress_hook>::linked(*this)) return;
-        burst_ = clock::now() - last_sent_ < longest_pause ? burst_ + 1 : 1;
-        burst_ > unheld_words ? at_.add_hook(*this) : send_batches();
+        take_token() ? send_batches() : at_.add_hook(*this);
     }
 
     void on_packet(int from, const packet_header& header, byte_view payload) override {
@@ -86,14 +85,21 @@ public:
     }
 
 private:
-    // A burst pays about 1 ms for those that are not held, and goes on across a flush's round trip.
-    static constexpr std::uint64_t unheld_words = 256;
-    static constexpr clock::duration longest_pause = 1ms;
+    // A token bucket for words that leave alone. Their packets, of some 5 µs, add 3% to a stream.
+    static constexpr int most_tokens = 256;
+    static constexpr clock::duration token_interval = 200us;
 
     struct served {
         std::shared_ptr<exposed_memory> memory;
         std::size_t bytes = 0;
     };
+
+    bool take_token() noexcept {
+        const clock::time_point now = clock::now();
+        if (now - empty_at_ < token_interval) return false;
+        empty_at_ = std::max(empty_at_, now - most_tokens * token_interval) + token_interval;
+        return true;
+    }
 
     bool advance() override {
         list<progress_hook>::remove(*this);
@@ -108,7 +114,6 @@ private:
 
     // Their calls have returned, so a failure here ends the job.
     void send_batches() noexcept {
-        if (batches_.empty()) return;
         at_.job().guard([&] {
             for (auto& [address, words] : batches_) {
                 const region data{reinterpret_cast<std::byte*>(words.data()),
@@ -117,7 +122,6 @@ private:
             }
         });
         batches_.clear();
-        last_sent_ = clock::now();
     }
 
     void transmit(int to, std::uint64_t window, verb kind, order lead, const region& data, std::size_t first,
@@ -180,8 +184,7 @@ private:
     std::unordered_map<std::uint64_t, served> windows_;
     std::unordered_map<std::uint64_t, answer*> answers_;
     std::map<std::pair<int, std::uint64_t>, std::vector<word_update>> batches_;  // by world rank and window
-    std::uint64_t burst_ = 0;
-    clock::time_point last_sent_;
+    clock::time_point empty_at_;  // the bucket has filled since
     std::uint64_t tickets_ = 0;
 };
 
