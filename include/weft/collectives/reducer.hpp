@@ -24,6 +24,7 @@ constexpr float sign_of(float value) noexcept { return __builtin_copysignf(1, va
 constexpr double sign_of(double value) noexcept { return __builtin_copysign(1, value); }
 constexpr long double sign_of(long double value) noexcept { return __builtin_copysignl(1, value); }
 
+// NOLINTBEGIN(misc-redundant-expression): comparing a value with itself is the constexpr test for a NaN
 // The greater or the lesser, or else the first that is a NaN. That keeps it associative, bit for bit.
 template <bool Greater, class A, class B>
 [[gnu::always_inline]] constexpr auto extreme(A a, B b) {
@@ -51,6 +52,7 @@ template <bool Greater, class A, class B>
         return beats(b, a) ? b : a;
     }
 }
+// NOLINTEND(misc-redundant-expression)
 
 // The operations that ranks can tell apart. Those from bit_and on do not depend on the size of an element.
 enum class standard_op : std::uint8_t {
