@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <type_traits>
+
 
 #if defined(__SSE2__)
 #include <emmintrin.h>
@@ -55,18 +55,19 @@ inline void prefetch_to_write(const void* address) noexcept {
     std::memcpy(to + at, from + at, size - at);
 }
 
+template <std::size_t Piece>
+[[gnu::always_inline]] inline void copy_ends(std::byte* to, const std::byte* from, std::size_t size) noexcept {
+    std::memcpy(to, from, Piece);
+    std::memcpy(to + size - Piece, from + size - Piece, Piece);
+}
+
 // Copies up to 48 bytes with no call, in pieces that may overlap.
-[[gnu::always_inline]] inline void copy_short(std::byte* to, const std::byte* from,
-                                              std::size_t size) noexcept {
-    const auto ends = [&]<std::size_t Piece>(std::integral_constant<std::size_t, Piece> /*piece*/) {
-        std::memcpy(to, from, Piece);
-        std::memcpy(to + size - Piece, from + size - Piece, Piece);
-    };
+[[gnu::always_inline]] inline void copy_short(std::byte* to, const std::byte* from, std::size_t size) noexcept {
     if (size - 8 <= 8) [[likely]]
-        return ends(std::integral_constant<std::size_t, 8>{});
+        return copy_ends<8>(to, from, size);
     if (size > 32) std::memcpy(to + 16, from + 16, 16);
-    if (size > 16) return ends(std::integral_constant<std::size_t, 16>{});
-    if (size >= 4) return ends(std::integral_constant<std::size_t, 4>{});
+    if (size > 16) return copy_ends<16>(to, from, size);
+    if (size >= 4) return copy_ends<4>(to, from, size);
     if (size != 0) to[0] = from[0], to[size / 2] = from[size / 2], to[size - 1] = from[size - 1];
 }
 

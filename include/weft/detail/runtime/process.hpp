@@ -118,6 +118,7 @@ public:
     const algorithm_table algorithms;
     process_state shared;
     job_map map;
+    std::atomic<int> running{0};  // calls of run()
     rank_map_registry rank_maps;
     std::vector<std::unique_ptr<endpoint_state>> endpoints;
     detail::settings settings;

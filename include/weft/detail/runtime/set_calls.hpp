@@ -76,6 +76,8 @@ WEFT_ENTRY_POINT endpoint_state& set_handle::endpoint(int index) const noexcept 
 
 // A failure that nobody has heard of is the one thing that weft prints.
 [[gnu::cold]] WEFT_ENTRY_POINT void set_handle::leave() noexcept {
+    // Only exit() destroys a set under its own run(). The set stays open, and the exit goes on without it.
+    if (process_->running > 0) std::exit(EXIT_FAILURE);  // NOLINT(concurrency-mt-unsafe)
     if (std::uncaught_exceptions() > exceptions_) return process_->close_by_exception();
     if (const std::optional<cause> failure = process_->close()) print_error(failure->text);
 }

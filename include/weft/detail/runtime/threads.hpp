@@ -41,6 +41,7 @@ namespace weft::detail {
     };
 
     process.watchdog->ranks.begin_run();
+++process.running;
     std::forward_list<sized_thread> threads;
     for (int index = 0; index < count; ++index) {
         try {
@@ -52,6 +53,7 @@ namespace weft::detail {
         }
     }
     threads.clear();
+--process.running;
     const bool unreported = job.reason() != nullptr && !job.reported.exchange(true);
     if (first) std::rethrow_exception(first);
     if (unreported) raise(job.reason()->code, "run: ", job.reason()->text);
