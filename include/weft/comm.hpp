@@ -423,7 +423,7 @@ private:
     static detail::message_call message(const char* name, B& buffer, int peer, int tag,
                                         member who = {}) noexcept {
         return {name,       detail::region_of(buffer), detail::datatype_of(buffer), peer, tag,
-                who.core(), fit_of(buffer).exact};
+                who.core(), fit_of(buffer).exact != 0};
     }
 
     static detail::message_call synchronous(detail::message_call call) noexcept {

@@ -31,7 +31,8 @@ struct observed_operation {
     std::uint64_t communicator = 0;  // the same on all its ranks
     std::size_t bytes = 0;           // a receive's are those of its buffer, then those of the message
     weft::transport transport = transport::none;
-    std::error_code error{};  // at its end
+    std::error_code error{};               // at its end
+    std::string_view communicator_name{};  // from set_name(); valid only while the observer is being called
 };
 
 // Each endpoint has an observer of its own, which one thread calls at a time. It must not throw or call weft.

@@ -31,11 +31,16 @@ public:
         clock::time_point at;
     };
 
-    void on_start(const observed_operation& op) { spans.push_back({op, clock::now(), {}}); }
+    void on_start(const observed_operation& op) {
+        spans.push_back({op, clock::now(), {}});
+        if (!op.communicator_name.empty()) spans.back().op.communicator_name = kept(op.communicator_name);
+    }
 
     void on_end(const observed_operation& op) noexcept {
         span& ended = spans[op.id - spans.front().op.id];
+        const std::string_view communicator_name = ended.op.communicator_name;
         ended.op = op;
+        ended.op.communicator_name = communicator_name;
         ended.end = clock::now();
     }
 
@@ -45,6 +50,15 @@ public:
     std::string name;  // of the track; "rank 3" if it is empty
     std::vector<span> spans;
     std::vector<label> labels;
+
+private:
+    std::string_view kept(std::string_view name) {
+        std::shared_ptr<const std::string>& copy = names_[std::string(name)];
+        if (!copy) copy = std::make_shared<std::string>(name);
+        return *copy;
+    }
+
+    std::map<std::string, std::shared_ptr<const std::string>> names_;  // a copy of the timeline shares them
 };
 
 struct tracing_profile : default_profile {
@@ -138,6 +152,7 @@ private:
             details.update({{"peer", op.peer},
                             {"tag", op.tag},
                             {"transport", transports[static_cast<std::size_t>(op.transport)]}});
+        if (!op.communicator_name.empty()) details["communicator"] = op.communicator_name;
         if (op.error) details["error"] = op.error.message();
         add({{"ph", "X"},
              {"cat", "weft"},

@@ -76,6 +76,24 @@ TEST_CASE("a member's wait ends although member 0 does not wait") {
     });
 }
 
+TEST_CASE("members may mix a standard operation with their own, but not with another") {
+    on_every_rank([](comm& world) {
+        int value = 1;
+        with_members(3, [&](weft::agent_group::member who) {
+            const auto reduce_with = [&](auto last) {
+                if (who.index() == 0)
+                    world.allreduce(
+                        value, value, [](int a, int b) { return a + b; }, who);
+                if (who.index() == 1) world.allreduce(value, value, std::plus{}, who);
+                if (who.index() == 2) world.allreduce(value, value, last, who);
+            };
+            CHECK(failure_of([&] { reduce_with(weft::max); }) == weft::errc::mismatch);
+            reduce_with(std::plus<int>{});
+        });
+        CHECK(value == world.size());
+    });
+}
+
 TEST_CASE("members that disagree all get a mismatch, and no message is lost") {
     on_a_pair([](comm& world, int other, bool first) {
         std::array<int, 2> values{};

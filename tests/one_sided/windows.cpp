@@ -3,7 +3,9 @@
 
 #include <weft/window.hpp>
 
+#include <cmath>
 #include <functional>
+#include <limits>
 #include <numeric>
 #include <thread>
 
@@ -154,6 +156,21 @@ TEST_CASE("of two ranks that each store and then load, at least one sees the oth
             const int missed = flags.load(other, 0) != round && (world.rank() == 0 || other == 0) ? 1 : 0;
             CHECK(world.allreduce(missed, std::plus{}) < 2);
         }
+    });
+}
+
+TEST_CASE("accumulating with min or max lets a NaN win, and tells the zeros apart") {
+    on_every_rank([](weft::comm& world) {
+        weft::window<double> cells(world, 3);
+        const double own = world.rank() == 1 ? std::numeric_limits<double>::quiet_NaN() : 1.0;
+        cells.accumulate(own, 0, 0, weft::max);
+        cells.accumulate(own, 0, 1, weft::min);
+        cells.accumulate(-0.0, 0, 2, weft::min);
+        cells.sync();
+        std::array<double, 3> got{};
+        cells.get(got, 0, 0);
+        CHECK((std::isnan(got[0]) && std::isnan(got[1]) && std::signbit(got[2])));
+        cells.sync();
     });
 }
 

@@ -50,3 +50,21 @@ TEST_CASE("an arrow ends after it starts, and within its receive if the clocks a
 }
 
 }  // namespace test
+
+TEST_CASE("a trace has a communicator's name as text, after the communicator has gone" *
+          doctest::test_suite("alone")) {
+    const std::string name = "a \"long\" name\nthat no string holds in place";
+    weft::basic_endpoint_set<weft::tracing_profile> endpoints(weft::bootstrap{}, 1);
+    const weft::basic_agent me(endpoints[0]);
+    {
+        auto named = me.world().dup();
+        named.set_name(name);
+        named.barrier();
+    }
+    std::ostringstream out;
+    weft::write_trace(me.world(), out);
+    const nlohmann::json events = nlohmann::json::parse(out.str())["traceEvents"];
+    CHECK(std::ranges::count_if(events, [&](const nlohmann::json& each) {
+              return each["name"] == "barrier" && each["args"].value("communicator", "") == name;
+          }) == 1);
+}

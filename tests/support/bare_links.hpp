@@ -10,7 +10,7 @@ namespace test {
 // Three links in one process, which advance only when a test polls them.
 struct bare_links final : weft::detail::link::sink {
     bare_links() {
-        weft::detail::make_ucx_links(3, all);
+        weft::detail::make_ucx_links(2, 3, all);
         all.erase(all.begin());  // the overlay's
         const auto book = std::make_shared<weft::detail::address_book>();
         for (const auto& each : all) book->push_back({each->address(), true});

@@ -42,6 +42,10 @@ public:
         while (board_->passed < count * size_) std::this_thread::sleep_for(100us);
     }
 
+    void await_endings(std::size_t count) const {
+        while (board_->ended < count) std::this_thread::sleep_for(1ms);
+    }
+
     // Reaps it too, as a launcher would.
     void kill(int rank) {
         pid_t& process = processes_[static_cast<std::size_t>(rank)];
@@ -72,12 +76,13 @@ private:
         std::size_t length;
         std::array<std::byte, 1 << 17> blob;
         int code;
-        std::array<char, 1024> what;
+        std::array<char, 4096> what;
         std::chrono::steady_clock::time_point ended_at;
     };
     struct board {
         std::atomic<std::size_t> arrived;
         std::atomic<std::size_t> passed;
+        std::atomic<std::size_t> ended;
         std::array<slot, 8> slots;
     };
 
@@ -105,6 +110,7 @@ private:
             std::string(other.what()).copy(own.what.data(), own.what.size() - 1);
         }
         own.ended_at = std::chrono::steady_clock::now();
+        ++board_->ended;
         ::_exit(0);
     }
 

@@ -173,7 +173,8 @@ struct fabric {
 };
 thread_local fabric* own_fabric = nullptr;
 
-void make_memory_links(int endpoints, std::vector<std::unique_ptr<weft::detail::link>>& links) {
+void make_memory_links(int /*processes*/, int endpoints,
+                       std::vector<std::unique_ptr<weft::detail::link>>& links) {
     for (int i = 0; i <= endpoints; ++i) {
         auto made = std::make_unique<memory_link>(own_fabric->placed);
         made->use(own_fabric->queues.emplace_back(std::make_shared<memory_link::queue>()));

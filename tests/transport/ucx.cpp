@@ -145,7 +145,7 @@ TEST_CASE("2x4 over tcp in a small address space works, or names memory, and pri
         for (const auto& report : job.finish()) {
             const failure& got = report.ended_with;
             CHECK_MESSAGE(report.status == 0, output.text());
-            CHECK_MESSAGE((got.what.empty() || got.says("memory") || got.says("no thread")), got.what);
+            CHECK_MESSAGE((got.what.empty() || got.says("memory")), got.what);
         }
         CHECK_MESSAGE(output.text().size() < 4000, output.text());
     }

@@ -24,7 +24,7 @@ struct profile_switches {
 };
 
 // Appends the overlay's link, then one for each endpoint.
-using link_factory = void (*)(int endpoints, std::vector<std::unique_ptr<link>>& links);
+using link_factory = void (*)(int processes, int endpoints, std::vector<std::unique_ptr<link>>& links);
 
 // The core names neither the network nor one-sided access, so a profile without them links neither.
 struct profile_data {
@@ -34,7 +34,7 @@ struct profile_data {
     void (*plug_in)(process&) = nullptr;
 };
 
-void make_ucx_links(int endpoints, std::vector<std::unique_ptr<link>>& links);
+void make_ucx_links(int processes, int endpoints, std::vector<std::unique_ptr<link>>& links);
 void plug_in_active_messages(process&);
 
 struct observer_ref {

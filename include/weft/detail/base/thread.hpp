@@ -2,7 +2,7 @@
 #pragma once
 
 #include <weft/detail/api/owned.hpp>
-#include <weft/error.hpp>
+#include <weft/detail/base/spare_memory.hpp>
 
 #include <pthread.h>
 
@@ -16,6 +16,7 @@ public:
     // Linux takes 15 bytes of the name.
     [[gnu::cold]] sized_thread(std::string name, std::size_t stack_bytes, std::function<void()> body)
         : name_(std::move(name)), body_(std::move(body)) {
+        require_spare_memory(stack_bytes, "a thread's stack, whose size is WEFT_STACK");
         pthread_attr_t storage;
         ::pthread_attr_init(&storage);
         const owned<pthread_attr_t*, ::pthread_attr_destroy> attributes(&storage);

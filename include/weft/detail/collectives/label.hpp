@@ -67,8 +67,8 @@ private:
     };
 
     static std::optional<label> label_of(const early_message& kept) noexcept {
-        if (kept.key().context % 2 == 0 || kept.check == label::absent || kept.copy.data() == nullptr ||
-            kept.offer.bytes < sizeof(label))
+        if (!is_collective(kept.key().context) || kept.check == label::absent ||
+            kept.copy.data() == nullptr || kept.offer.bytes < sizeof(label))
             return std::nullopt;
         return label::read(kept.copy.data());
     }

@@ -37,6 +37,14 @@ public:
     // Whether all that have started are done. Ranks that disagree cannot recover, so that ends the job.
     [[gnu::always_inline]] bool done() { return (receives_.empty() && sends_.empty()) || collect(); }
 
+    // The ranks that it waits for.
+    [[gnu::cold]] void add_late(std::vector<int>& ranks) const {
+        for (const auto& each : receives_)
+            if (!each->done()) ranks.push_back(each->key.source);
+        for (const auto& each : sends_)
+            if (!each->done()) ranks.push_back(each->rank);
+    }
+
 private:
     using staging = std::array<std::byte, sizeof(label) + label::most_data>;
 

@@ -35,11 +35,13 @@ public:
         if (!queue_.empty()) at_.add_hook(*this);
     }
 
-    // The call that is running, or null, and its number among this communicator's collectives, from 1.
-    const collective_op* front() const noexcept {
-        return queue_.empty() ? nullptr : &const_cast<list<collective_op>&>(queue_).front();
+    // Ranks that the running call is known to wait for.
+    [[gnu::cold]] std::vector<int> late_ranks() const {
+        std::vector<int> late;
+        if (member_ && !queue_.empty()) member_->add_late(late, ranks_.local_ranks);
+        if (runner_) runner_->add_late(late);
+        return late;
     }
-    std::uint32_t front_sequence() const noexcept { return finished_ + 1; }
 
     bool has_cards() const noexcept { return has_cards_; }
 
@@ -106,7 +108,7 @@ private:
             copy_bytes(copy, what.in.data(), what.in.size());
             what.in = {copy, what.in.size()};
         }
-        own_ = {op.sign(), front_sequence()};
+        own_ = {op.sign(), finished_ + 1};
         if (!has_cards_) resources_.history.add(ranks_.context + 1, rank_, own_);
         if (!member_) return plan_and_run(op);
         op.arrived = true;

@@ -10,20 +10,18 @@ namespace weft::detail {
 struct collective_op : operation, list_hook<collective_op> {
     collective_op(engine& at, const algorithm& chosen) noexcept : operation(&at), how(chosen) {}
 
-    call_site site() const noexcept { return owner->site(name_of(how.kind)); }
+    call_site site() const noexcept { return {name_of(how.kind), owner->world_rank(), comm_name}; }
     signature sign() const noexcept { return {how.kind, what}; }
 
     const algorithm& how;
     call what;
+    const named* comm_name = nullptr;
     group_call* group = nullptr;
     bool spins = false;          // its caller blocks, and may spin
     bool arrived = false;        // at its team
     std::shared_ptr<void> comm;  // while a nonblocking call is pending
     std::unique_ptr<scratch_arena> staged_input;
 };
-
-// "allreduce of 4 doubles with plus", "broadcast of 10 bytes from root 2".
-[[gnu::cold]] inline std::string describe(const collective_op& op) { return op.sign().words(); }
 
 // Does a range of fused local steps.
 inline void sweep(std::span<const step> steps, const call& of, std::size_t offset, std::size_t size) {
@@ -86,6 +84,8 @@ public:
         plan_.begin(messages.rank, messages.ranks->size);
         return plan_;
     }
+
+    void add_late(std::vector<int>& ranks) const { messages_.add_late(ranks); }
 
     // Goes as far as it can, in a bounded time.
     state run() {

@@ -48,6 +48,15 @@ public:
         return std::nullopt;
     }
 
+    // The members after this one that have yet to arrive, up to the next that has. So all that have arrived
+    // name all that have not, in linear time. `ranks` has each member's rank.
+    [[gnu::cold]] void add_late(std::vector<int>& late, std::span<const int> ranks) const {
+        for (int next = (index_ + 1) % team_.size(); next != index_; next = (next + 1) % team_.size()) {
+            if (view().has_come(team_.slot_of(next))) return;
+            late.push_back(ranks[static_cast<std::size_t>(next)]);
+        }
+    }
+
     team_buffers buffers() const noexcept { return {&team_, phase_, index_}; }
 
     // Where member 0 does a whole call, its word replaces a second phase, which would need each rank to run.

@@ -67,20 +67,22 @@ private:
             to_.push_back({at_.world_rank(), rank_state::running});
             if (agent.lasting_wait == nullptr) return;
             const bool held = at_.held_by(&agent);
-            read_wait(to_.back(), agent.lasting_wait->until, held);
+            read_wait(to_.back(), agent, held);
             if (held) read_messages(to_.back());
         });
         if (to_.size() == first_) to_.push_back({at_.world_rank(), listed ? absent : rank_state::running});
         return last_try || (listed && complete);
     }
 
-    [[gnu::cold]] void read_wait(rank_report& into, const goal& until, bool held) const {
+    [[gnu::cold]] void read_wait(rank_report& into, const thread_state& agent, bool held) const {
+        const goal& until = agent.lasting_wait->until;
         wait_description seen{.held = held ? &at_ : nullptr};
         if (until.describe) until.describe(seen);
         into.state = rank_state::waiting;
         into.more = seen.more;
         into.call = seen.arguments.empty() ? seen.operation : seen.arguments;
         if (seen.call != nullptr) into.call = text(seen.call, " (", into.call, ")");
+        if (agent.composite != nullptr) into.call = agent.composite;
         if (seen.endpoint == nullptr) return;
         if (seen.endpoint != &at_) {
             const bool same_job = &seen.endpoint->job() == &at_.job();

@@ -55,6 +55,7 @@ private:
     constexpr const char* name = "on_message";
     check_id(comm, name, id);
     if (!handler) refuse(comm.site(name), errc::invalid_argument, "the handler is empty");
+    comm.at.process.engines.has_handlers = true;
     const std::shared_ptr<subscriber> made(new subscriber(comm, id), subscriber::end);
     made->slot =
         comm.enter(name, [&] { return service_of(comm).subscribe(comm.context, id, std::move(handler)); });
@@ -79,16 +80,20 @@ inline bool post(comm_core& comm, const message_call& call, bool blocks) {
     };
     for (bool tested = false; !comm.enter(call.name, attempt); tested = true) {
         if (!blocks && (tested || !progress_once(thread_state::get()))) return false;
-        if (blocks) comm.await_held(call.name, [&] { return service_of(comm).has_room(to); });
+        if (blocks)
+            comm.await_held(call.name, [&] { return service_of(comm).has_room(to); },
+                            {awaited::room, 0, call.peer, call.tag});
     }
     if (!left && blocks && to.world_rank != comm.at.world_rank() && !thread_state::current()->in_handler)
-        comm.await_held(call.name, [&] { return comm.at.has_sent_all(to.world_rank); });
+        comm.await_held(call.name, [&] { return comm.at.has_sent_all(to.world_rank); },
+                        {awaited::room, 0, call.peer, call.tag});
     return true;
 }
 
 [[gnu::cold]] inline void quiesce(comm_core& comm) {
     constexpr const char* name = "quiesce";
     comm.require_waiting_allowed(name);
+    const composite_call within(name);
     active_messages::totals sum;
     const std::span<std::byte> words = std::as_writable_bytes(std::span(&sum, 1));
     std::plus<> add;

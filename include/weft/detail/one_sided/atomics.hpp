@@ -36,8 +36,10 @@ template <class T>
     if (what == update::compare_exchange) return atom.compare_exchange_strong(expected, operand), expected;
     T old = atom.load();
     if (what == update::load) return old;
-    while ((what == update::min ? operand < old : old < operand) &&
-           !atom.compare_exchange_weak(old, operand)) {
+    // Bytes are compared, since a NaN is not equal to itself and -0.0 is equal to +0.0.
+    for (;;) {
+        const T next = what == update::min ? weft::min(old, operand) : weft::max(old, operand);
+        if (std::ranges::equal(raw(next), raw(old)) || atom.compare_exchange_weak(old, next)) break;
     }
     return old;
 }

@@ -6,6 +6,7 @@
 namespace weft::detail {
 
 WEFT_ENTRY_POINT window_core* open_window(const comm_handle& parent, std::size_t count, std::size_t element) {
+    const composite_call within("the constructor of a window");
     return new window_core(parent.call<&comm_calls::dup>("dup"), count, element);
 }
 
@@ -46,7 +47,10 @@ WEFT_ENTRY_POINT void window_flush(window_core& window, int rank) {
     window.flush(rank);
 }
 
-WEFT_ENTRY_POINT void window_barrier(window_core& window) { run_on(window.comm(), {collective::barrier}); }
+WEFT_ENTRY_POINT void window_barrier(window_core& window) {
+    const composite_call within("sync");
+    run_on(window.comm(), {collective::barrier});
+}
 
 WEFT_ENTRY_POINT std::uint32_t window_atomic(window_core& window, window_place at, update what,
                                              std::uint32_t operand, std::uint32_t expected) {

@@ -172,7 +172,10 @@ public:
         const auto watch = [&](wait_set& wakeups) {
             if (remote_) wakeups.limit(short_sleep);
         };
-        wait({.reached = over, .watch = watch});
+        // Any thread may store to the word, so this wait proves no deadlock.
+        wait({.reached = over, .watch = watch, .describe = [&](wait_description& into) {
+                  into.operation = name;
+              }});
     }
 
 private:

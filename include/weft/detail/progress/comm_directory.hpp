@@ -11,8 +11,15 @@
 
 namespace weft::detail {
 
+// Messages of a communicator carry its context, and those of its collectives the next number. A context is
+// made from the world rank of the communicator's rank 0 and a count that this rank keeps: it is never reused.
+inline constexpr unsigned world_rank_bits = 24;
+
+constexpr std::uint64_t make_context(int world_rank, std::uint64_t serial) noexcept {
+    return (serial << world_rank_bits | static_cast<std::uint64_t>(world_rank)) << 1;
+}
 constexpr bool is_collective(std::uint64_t context) noexcept { return context % 2 != 0; }
-constexpr std::uint64_t serial_of(std::uint64_t context) noexcept { return context >> 25; }
+constexpr std::uint64_t serial_of(std::uint64_t context) noexcept { return context >> (world_rank_bits + 1); }
 
 class comm_directory;
 

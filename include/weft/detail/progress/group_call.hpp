@@ -20,6 +20,7 @@ struct group_signature {
     int peer = 0;  // or the root
     int tag = 0;
     std::uint64_t shape = 0;  // a digest of what else describes it: counts, layout, element size
+    int reduction = 0;        // which standard operation; zero, for any other, matches them all
 
     bool operator==(const group_signature&) const = default;
 };
@@ -83,11 +84,13 @@ public:
     // Whether this call is on the endpoint of the first. Only then may member 0 start anything.
     bool is_at(const engine& owner) const noexcept { return owner_.get() == &owner; }
 
-    [[gnu::cold]] std::unique_ptr<operation> join(int index, const group_signature& call, engine* lane) {
+    [[gnu::cold]] std::unique_ptr<operation> join(int index, group_signature call, engine* lane) {
         auto own = std::make_unique<member_op>(shared_from_this(), index, call.cancellable);
         const std::scoped_lock lock(mutex_);
         if (lane != nullptr) lanes_.push_back(lane);
         if (first_.comm == nullptr) first_ = call;
+        if (first_.reduction == 0) first_.reduction = call.reduction;
+        if (call.reduction == 0) call.reduction = first_.reduction;
         if (call != first_ && !fault_) fault_ = describe({errc::mismatch, difference(call)});
         members_.push_back(own.get());
         arrive(1);

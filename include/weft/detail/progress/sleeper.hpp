@@ -2,15 +2,17 @@
 //
 // A sleeper joins wait queues, looks for work once more, and blocks. A waker publishes work and notifies
 // a queue. Each needs its store ordered before its load, but a fence would cost a sender more than its
-// message. So the sleeper pays for both: its first sleep is short, and before a long one it fences
-// every running thread with membarrier and looks again. tests/models/sleep.pml checks the protocol.
+// message. Without one, the sleeper may miss work that is still in the waker's store buffer. So it looks
+// again after a short sleep, by when that buffer has long drained, and then at ever longer intervals, so that
+// not even in theory is work missed for good. tests/models/sleep.pml checks the protocol.
 #pragma once
 
 #include <weft/detail/base/descriptor.hpp>
+#include <weft/detail/base/fence.hpp>
 #include <weft/detail/base/list.hpp>
 
 #include <linux/futex.h>
-#include <linux/membarrier.h>
+
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/syscall.h>
@@ -34,18 +36,6 @@ using namespace std::chrono_literals;
 inline constexpr clock::duration short_sleep = 1ms;
 
 inline timespec to_timespec(clock::duration length) noexcept { return {length / 1s, length % 1s / 1ns}; }
-
-// Lets other threads fence this process's. Cheapest while the process has one thread.
-inline bool accept_fences() noexcept {
-    static const bool accepted =
-        ::syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED, 0, 0) == 0;
-    return accepted;
-}
-
-// A full fence in every thread of this host that runs weft. False where the kernel forbids it.
-inline bool fence_all_threads() noexcept {
-    return accept_fences() && ::syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL_EXPEDITED, 0, 0) == 0;
-}
 
 class sleeper {
 public:
@@ -129,7 +119,7 @@ public:
     };
 
     [[gnu::always_inline]] bool wanted() const noexcept {
-        // Only the compiler is fenced here; the processor's half is the sleeper's fence_all_threads().
+        // Only the compiler is fenced. The sleeper's second look makes up for the processor.
         std::atomic_signal_fence(std::memory_order_seq_cst);
         return wanted_.load(std::memory_order_relaxed);
     }
@@ -181,12 +171,13 @@ public:
 
     const std::vector<pollfd>& descriptors() const noexcept { return descriptors_; }
 
-    // How long to block next, after a last look for work; nothing once the sleep is over. The first period
-    // is short. Before the second, a fence closes the race with the wakers.
+    // How long to block next, after another look for work; nothing once the sleep is over.
     std::optional<clock::duration> next_period() noexcept {
-        if (++periods_ == 1) return std::min(limit_, short_sleep);
-        if (periods_ > 2 || limit_ <= short_sleep) return std::nullopt;
-        return fence_all_threads() ? limit_ - short_sleep : std::min(limit_ - short_sleep, 5 * short_sleep);
+        constexpr int growth = 256;
+        if (slept_ > clock::duration{} && slept_ >= limit_) return std::nullopt;
+        const clock::duration period = std::min(limit_ - slept_, std::max(short_sleep, growth * slept_));
+        slept_ += std::max<clock::duration>(period, 1ns);
+        return period;
     }
 
     // Sleeps unless `idle()` finds work. `awake` is unlocked meanwhile.
@@ -200,7 +191,7 @@ public:
 
 private:
     sleeper& who_;
-    int periods_ = 0;
+    clock::duration slept_{};
     std::forward_list<std::shared_ptr<const void>> owners_;
     std::forward_list<wait_queue::listener> listeners_;
     std::vector<pollfd> descriptors_;

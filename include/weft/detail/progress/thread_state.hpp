@@ -86,6 +86,7 @@ public:
     // that wait, and the endpoints that the thread holds.
     mutable std::mutex awake;
     const long_wait* lasting_wait = nullptr;
+    const char* composite = nullptr;  // the user's call, where that is made of others
 
 private:
     // A pthread key's destructor runs after those of all thread_local objects, which may be agents.
@@ -117,6 +118,20 @@ private:
     bool single_ = false;
     std::vector<std::shared_ptr<attachment>> attachments_;
     std::shared_ptr<thread_state> self_;
+};
+
+// While it lasts, reports name this call and not the collectives that it is made of.
+class composite_call {
+public:
+    explicit composite_call(const char* name) : outer_(me_.composite) {
+        if (outer_ == nullptr) me_.composite = name;
+    }
+    composite_call(composite_call&&) = delete;
+    ~composite_call() { me_.composite = outer_; }
+
+private:
+    thread_state& me_ = thread_state::get();
+    const char* outer_;
 };
 
 }  // namespace weft::detail

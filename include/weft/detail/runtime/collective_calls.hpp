@@ -34,7 +34,10 @@ inline observed_call seen(const collective_arguments& given) noexcept {
 
 struct comm_collective final : collective_op {
     [[gnu::noinline]] comm_collective(const comm_core& comm, const collective_arguments& given)
-        : collective_op(comm.at, algorithm_for(comm, given.kind)) {
+        : collective_op(comm.at, algorithm_for(comm, given.kind)),
+          context(comm.context),
+          queue(comm.collectives) {
+        comm_name = comm.site(nullptr).comm;
         check(comm, given.kind, given, how.check, what, offsets);
     }
 
@@ -44,6 +47,15 @@ struct comm_collective final : collective_op {
         of.collectives.start(*this);
     }
 
+    [[gnu::cold]] void describe_wait(wait_description& into) const override {
+        into.set(name_of(how.kind), *owner, {awaited::ranks, context});
+        if (into.held != owner || done()) return;
+        into.arguments = sign().words();
+        into.late = queue.late_ranks();
+    }
+
+    const std::uint64_t context;
+    const collective_queue& queue;
     std::vector<std::size_t> offsets;  // of the call's blocks
     kept_callable callable{nullptr, nullptr};
 };
@@ -64,7 +76,8 @@ struct comm_collective final : collective_op {
         .out_bytes = given.out.size(),
         .peer = given.root,
         .tag = given.op.is_reproducible(),
-        .shape = digest(given.in_counts, digest(given.out_counts, given.type.size()))};
+        .shape = digest(given.in_counts, digest(given.out_counts, given.type.size())),
+        .reduction = static_cast<int>(op_traits(given.op.traits()).standard)};
     const auto make = [&](group_call* group) -> std::unique_ptr<operation> {
         auto op = std::make_unique<comm_collective>(comm, given);
         op->callable = std::move(callable);

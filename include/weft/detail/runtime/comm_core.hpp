@@ -121,7 +121,10 @@ public:
     request join(const auto&... arguments) const { return request(join_group(arguments...)); }
 
     [[gnu::cold]] void set_name(std::string_view name) {
-        enter<engine::query_scope>("set_name", [&] { listing_.rename(name); });
+        enter<engine::query_scope>("set_name", [&] {
+            listing_.rename(name);
+            if (observed) observed_name_ = std::make_shared<std::string>(name);
+        });
     }
 
     const std::shared_ptr<process> owner;
@@ -143,7 +146,7 @@ private:
             const engine::query_scope entered(at, seen.name);
             return step();
         };
-        observation watching = holding([&] { return observation(state, ranks, seen); });
+        observation watching = holding([&] { return observation(state, ranks, observed_name_, seen); });
         status result;
         std::exception_ptr failure;
         try {
@@ -158,7 +161,7 @@ private:
 
     [[gnu::noinline]] std::unique_ptr<operation> watch(std::unique_ptr<operation> op,
                                                        observed_call seen) const {
-        return std::make_unique<observed_op>(std::move(op), observation(state, ranks, seen));
+        return std::make_unique<observed_op>(std::move(op), observation(state, ranks, observed_name_, seen));
     }
 
     // Another endpoint of this set that the calling thread drives, if there is one.
@@ -170,7 +173,8 @@ private:
     }
 
     comm_listing listing_;
-    std::shared_ptr<comm_core> self_;  // for its handle
+    std::shared_ptr<const std::string> observed_name_;  // for the holder
+    std::shared_ptr<comm_core> self_;                   // for its handle
 };
 
 }  // namespace weft::detail

@@ -8,12 +8,12 @@
 namespace weft::detail {
 
 inline std::uint64_t next_serial(comm_core& parent, const char* name) {
-    return parent.enter(
-        name, [&] { return parent.state.collectives.next_serial++; });
+    return parent.enter(name, [&] { return parent.state.collectives.next_serial++; });
 }
 
 // Collective. A copy with a context of its own.
 [[gnu::cold]] inline comm_handle duplicate(comm_core& parent) {
+    const composite_call within("dup");
     std::uint64_t serial = next_serial(parent, "dup");
     collective_calls::run(
         parent, {.kind = collective::broadcast, .out = std::as_writable_bytes(std::span(&serial, 1))});
@@ -32,6 +32,7 @@ inline std::uint64_t next_serial(comm_core& parent, const char* name) {
         std::int64_t color;  // wider than an int, to have a value for "none"
         std::int64_t place;  // the key, then the rank
     };
+    const composite_call within(name);
     const wish own{next_serial(parent, name), color.has_value() ? *color : INT64_MAX,
                    key * (1LL << 32) + parent.rank};
     std::vector<wish> wishes(static_cast<std::size_t>(parent.size));

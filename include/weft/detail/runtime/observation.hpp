@@ -18,10 +18,13 @@ struct observed_call {
 class observation {
 public:
     [[gnu::noinline]] observation(endpoint_state& at, std::shared_ptr<const rank_map> ranks,
-                                  const observed_call& seen)
-        : at_(at), ranks_(std::move(ranks)), op_{++at.observed,        seen.kind, seen.name,
-                                                 at.core.world_rank(), seen.peer, seen.tag,
-                                                 ranks_->context / 2,  seen.bytes} {
+                                  std::shared_ptr<const std::string> name, const observed_call& seen)
+        : at_(at),
+          ranks_(std::move(ranks)),
+          name_(std::move(name)),
+          op_{++at.observed, seen.kind, seen.name,           at.core.world_rank(),
+              seen.peer,     seen.tag,  ranks_->context / 2, seen.bytes} {
+        if (name_) op_.communicator_name = *name_;
         locate(seen.peer);
         at_.observer.on_start(at_.observer.observer, op_);
     }
@@ -45,6 +48,7 @@ private:
 
     endpoint_state& at_;
     std::shared_ptr<const rank_map> ranks_;
+    std::shared_ptr<const std::string> name_;  // of the communicator, if it has one
     observed_operation op_;
 };
 

@@ -44,7 +44,7 @@ public:
         const auto prepare = [&](int chosen) {
             if (unreadable) std::rethrow_exception(unreadable);
             check_settings(others, chosen, given.thread_level);
-            if (others.size > 1) profile.make_links(chosen, links);
+            if (others.size > 1) profile.make_links(others.size, chosen, links);
             std::vector<byte_vector> addresses;
             for (const auto& each : links) addresses.push_back(each->address());
             return addresses;

@@ -38,8 +38,10 @@ enum class keepalive : bool { off, on };
 
 class context {
 public:
-    [[gnu::cold]] context(keepalive wanted, int workers)
-        : probes(wanted), workers_(static_cast<std::size_t>(workers)) {
+    // `peers` is an estimate for one worker. With many, UCX takes transports that need no queue pair for
+    // each.
+    [[gnu::cold]] context(keepalive wanted, int workers, std::size_t peers)
+        : probes(wanted), workers_(static_cast<std::size_t>(workers)), peers_(peers) {
         require_spare_descriptors();
         require_spare_memory(default_stack_size() + first_buffers, "UCX's thread");
         handle_ = start({true, true});
@@ -139,10 +141,12 @@ private:
         }
 
         ucp_params_t parameters{};
-        parameters.field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_MT_WORKERS_SHARED;
+        parameters.field_mask =
+            UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_MT_WORKERS_SHARED | UCP_PARAM_FIELD_ESTIMATED_NUM_EPS;
         // TAG is unused, but only with it does UCX insist on a message lane that can wake a sleeper.
         parameters.features = UCP_FEATURE_AM | UCP_FEATURE_RMA | UCP_FEATURE_WAKEUP | UCP_FEATURE_TAG;
         parameters.mt_workers_shared = 1;
+        parameters.estimated_num_eps = peers_;
         ucp_context_h made = nullptr;
         check(ucp_init(&parameters, read, &made), "ucp_init");
         return handle(made);
@@ -164,6 +168,7 @@ private:
     }
 
     const std::size_t workers_;
+    const std::size_t peers_;
     handle handle_;
     transports found_;
     mutable std::atomic<bool> abandoned_{false};
