@@ -79,13 +79,20 @@ TEST_SUITE_END();
 
 TEST_CASE("processes meet whether all, some or none of them give a count" * doctest::test_suite("ranks")) {
     const weft::bootstrap job = weft::bootstrap::detect();
-    const auto addresses = [](int count) { return std::vector<weft::detail::byte_vector>(count + 1); };
     for (const int with_count : {0, 1, job.size}) {
-        const auto all = weft::detail::meet_processes(
-            job, {}, job.rank < with_count ? std::optional(1000) : std::nullopt, addresses);
-        REQUIRE(std::ssize(all) == job.size);
-        for (int rank = 0; rank < job.size; ++rank)
-            CHECK(all[rank].count == (rank < with_count ? 1000 : share_of_cores(all, all[rank].host)));
+        int chosen = 0;
+        const auto addresses = [&](int count) {
+            return std::vector<weft::detail::byte_vector>((chosen = count) + 1);
+        };
+        const auto met = weft::detail::meet_processes(
+            job, {}, job.rank < with_count ? std::optional(100) : std::nullopt, addresses);
+        REQUIRE(met.map.processes() == job.size);
+        const auto all = weft::detail::exchange_info(
+            job, {.count = chosen, .host = weft::detail::host_info::of_this_process()});
+        for (int rank = 0; rank < job.size; ++rank) {
+            CHECK(met.map.count(rank) == all[rank].count);
+            CHECK(all[rank].count == (rank < with_count ? 100 : share_of_cores(all, all[rank].host)));
+        }
     }
 }
 

@@ -17,6 +17,48 @@ TEST_CASE("the launcher's allgather carries any length, again and again" * docte
     }
 }
 
+TEST_CASE("a lookup is answered while another thread waits in the launcher's barrier" *
+          doctest::test_suite("ranks")) {
+    const weft::bootstrap job = weft::bootstrap::detect();
+    if (job.size == 1) return;
+    const auto value = [](int rank, int index) {
+        return weft::detail::byte_vector(300 * index + 1, static_cast<std::byte>(rank));
+    };
+    const auto lookup = job.publish(std::vector{value(job.rank, 0), value(job.rank, 1)});
+    const auto look = [&] {
+        for (int i = 0; i < 20; ++i) CHECK(lookup(i % job.size, i / 10) == value(i % job.size, i / 10));
+    };
+    for (int round = 0; round < 5; ++round) {
+        endpoint_set endpoints(job, 1);
+        std::jthread next_round;
+        const auto begin = [&] { next_round = std::jthread([&] { job.allgather({}); }); };
+        if (job.rank == 0) begin(), std::this_thread::sleep_for(round * 1ms), look();
+        endpoints.run([](weft::agent& me) { me.world().barrier(); });
+        if (job.rank != 0) begin();
+        look();
+    }
+}
+
+TEST_CASE("processes meet if only some can publish, or if they have renumbered their job" *
+          doctest::test_suite("ranks")) {
+    const weft::bootstrap job = weft::bootstrap::detect();
+    weft::bootstrap mixed = job;
+    if (job.rank == 0) mixed.publish = nullptr;
+    weft::bootstrap reversed = job;
+    reversed.rank = job.size - 1 - job.rank;
+    reversed.allgather = [&](std::span<const std::byte> own) {
+        auto all = job.allgather(own);
+        std::ranges::reverse(all);
+        return all;
+    };
+    for (const weft::bootstrap& each : {mixed, reversed}) {
+        endpoint_set(each, 1).run([&](weft::agent& me) {
+            CHECK(me.world().rank() == each.rank);
+            CHECK(me.world().allreduce(1, std::plus{}) == job.size);
+        });
+    }
+}
+
 TEST_SUITE_BEGIN("alone");
 
 // NOLINTBEGIN(concurrency-mt-unsafe)

@@ -12,8 +12,9 @@ struct bare_links final : weft::detail::link::sink {
     bare_links() {
         weft::detail::make_ucx_links(2, 3, all);
         all.erase(all.begin());  // the overlay's
-        const auto book = std::make_shared<weft::detail::address_book>();
-        for (const auto& each : all) book->push_back({each->address(), true});
+        const auto book = std::make_shared<weft::detail::address_book>(
+            3, [](int /*number*/) { return true; },
+            [this](int number) { return all[static_cast<std::size_t>(number)]->address(); });
         for (int number = 0; const auto& each : all) each->introduce(book, number++);
     }
 

@@ -139,8 +139,7 @@ private:
 
     bool push(int to, packet sent, completion* done) {
         if (shut_) return false;
-        queue& target = **wire_reader((*book_)[static_cast<std::size_t>(to)].address)
-                              .value<const std::shared_ptr<queue>*>();
+        queue& target = **wire_reader(book_->address(to)).value<const std::shared_ptr<queue>*>();
         {
             const std::scoped_lock lock(target.mutex);
             target.packets.push_back(std::move(sent));
@@ -191,6 +190,8 @@ void simulate_job(const std::vector<int>& counts, hosts placed,
     std::vector<fabric> fabrics(counts.size(), {placed});
     std::vector<byte_vector> given(counts.size());
     std::barrier all(size);
+    using directory = std::vector<std::vector<byte_vector>>;
+    std::shared_ptr<directory> published;
     std::vector<std::exception_ptr> failures(counts.size());
     const auto process = [&](std::size_t rank) {
         const auto allgather = [&, rank](byte_view own) {
@@ -200,9 +201,19 @@ void simulate_job(const std::vector<int>& counts, hosts placed,
             all.arrive_and_wait();
             return gathered;
         };
+        const auto publish = [&, rank](std::span<const byte_vector> own) -> weft::bootstrap::lookup {
+            if (rank == 0) published = std::make_shared<directory>(counts.size());
+            all.arrive_and_wait();
+            const std::shared_ptr<directory> values = published;
+            (*values)[rank].assign(own.begin(), own.end());
+            all.arrive_and_wait();
+            return [values](int process, int index) {
+                return values->at(static_cast<std::size_t>(process)).at(static_cast<std::size_t>(index));
+            };
+        };
         own_fabric = &fabrics[rank];
         try {
-            body({{static_cast<int>(rank), size, allgather}, make_memory_links, counts[rank]});
+            body({{static_cast<int>(rank), size, allgather, publish}, make_memory_links, counts[rank]});
         } catch (...) {
             failures[rank] = std::current_exception();
         }

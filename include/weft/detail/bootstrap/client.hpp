@@ -17,17 +17,29 @@ public:
     virtual int rank() const noexcept = 0;
     virtual int size() const noexcept = 0;
 
-    // Returns once every process has published. Rounds are numbered, since a reused key may give stale data.
-    virtual void publish(unsigned round, byte_view own) = 0;
-    virtual byte_vector fetch(unsigned round, int rank) = 0;
+    // A round is each process's puts, and then a fence, which returns once all have reached it. Rounds are
+    // numbered, since a reused key may give stale data. One thread at a time makes them.
+    virtual void put(unsigned round, int index, byte_view value) = 0;
+    virtual void fence() = 0;
+
+    // Of a round that is over. From any thread, even while another is in a fence.
+    virtual byte_vector fetch(unsigned round, int rank, int index) = 0;
+
+    // False if the program may yet give the channel to MPI.
+    virtual bool keeps_channel() const noexcept { return true; }
 
     // For good. A launcher ends the job if a process exits without this.
     virtual void finalize() = 0;
 };
 
+// Null in a program without MPI.
+inline auto mpi_initialized() noexcept {
+    return reinterpret_cast<int (*)(int*)>(::dlsym(RTLD_DEFAULT, "MPI_Initialized"));
+}
+
 // Whether this program has called MPI_Init, even if it has called MPI_Finalize since.
 inline bool mpi_was_started() noexcept {
-    const auto ask = reinterpret_cast<int (*)(int*)>(::dlsym(RTLD_DEFAULT, "MPI_Initialized"));
+    const auto ask = mpi_initialized();
     int started = 0;
     if (ask != nullptr) ask(&started);
     return started != 0;

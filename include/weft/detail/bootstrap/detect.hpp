@@ -64,8 +64,7 @@ namespace detail {
             detail::launched_job::join(std::move(client));
         }
     }
-    if (detail::launched_job* const job = detail::launched_job::current())
-        return {job->rank(), job->size(), [job](detail::byte_view own) { return job->allgather(own); }};
+    if (detail::launched_job* const job = detail::launched_job::current()) return job->as_bootstrap();
     return {0, 1, [](detail::byte_view own) {
                 return std::vector(1, detail::byte_vector(own.begin(), own.end()));
             }};

@@ -4,6 +4,7 @@
 // exiting is one more round of the allgather: it meets either the others' exits, or their next endpoint set.
 #pragma once
 
+#include <weft/bootstrap/bootstrap.hpp>
 #include <weft/detail/bootstrap/client.hpp>
 #include <weft/detail/bootstrap/exit.hpp>
 
@@ -35,14 +36,57 @@ public:
     int rank() const noexcept { return client_->rank(); }
     int size() const noexcept { return client_->size(); }
 
-    [[gnu::cold]] std::vector<byte_vector> allgather(byte_view own) {
+    [[gnu::cold]] bootstrap as_bootstrap() {
+        bootstrap made{rank(), size(), allgather_call{this}};
+        if (client_->keeps_channel()) made.publish = publish_call{this};
+        return made;
+    }
+
+    // A program may make another job of what detect() gave it, and leave the launcher's `publish` in there.
+    [[gnu::cold]] static bool has_stale_publish(const bootstrap& given) noexcept {
+        const auto* const own = given.publish.target<publish_call>();
+        return own != nullptr && (given.allgather.target<allgather_call>() == nullptr ||
+                                  given.rank != own->job->rank() || given.size != own->job->size());
+    }
+
+private:
+    struct allgather_call {
+        launched_job* job;
+        std::vector<byte_vector> operator()(byte_view own) const { return job->allgather(own); }
+    };
+
+    struct publish_call {
+        launched_job* job;
+        bootstrap::lookup operator()(std::span<const byte_vector> own) const { return job->publish(own); }
+    };
+
+    // A process's first value in a round starts with this, or with its exit status.
+    static constexpr int staying = -1;
+
+    explicit launched_job(std::unique_ptr<launcher_client> client) : client_(std::move(client)) {}
+
+    [[gnu::cold]] std::unique_lock<std::mutex> begin_round(byte_view own) {
         if (current() != this) raise(errc::bootstrap_failed, "a forked child cannot speak for its parent");
-        const std::scoped_lock lock(mutex_);
+        std::unique_lock lock(mutex_);
         if (departure_) raise(errc::bootstrap_failed, *departure_);
-        client_->publish(++round_, wire_writer().value(staying).rest(own).view());
+        client_->put(++round_, 0, wire_writer().value(staying).rest(own).view());
+        return lock;
+    }
+
+    // A lookup takes no part in rounds, so it does without their lock.
+    [[gnu::cold]] bootstrap::lookup publish(std::span<const byte_vector> own) {
+        const auto lock = begin_round({});
+        for (int index = 0; const byte_vector& each : own) client_->put(round_, ++index, each);
+        client_->fence();
+        return [this, round = round_](int rank, int index) { return client_->fetch(round, rank, index + 1); };
+    }
+
+    [[gnu::cold]] std::vector<byte_vector> allgather(byte_view own) {
+        const auto lock = begin_round(own);
+        client_->fence();
         std::vector<byte_vector> all;
         for (int rank = 0; rank < client_->size(); ++rank) {
-            byte_vector& theirs = all.emplace_back(client_->fetch(round_, rank));
+            byte_vector& theirs = all.emplace_back(client_->fetch(round_, rank, 0));
             if (const int status = wire_reader(theirs).value<int>(); status != staying)
                 raise(errc::bootstrap_failed, departure_.emplace(describe_departure(rank, status)));
             theirs.erase(theirs.begin(), theirs.begin() + sizeof staying);
@@ -50,12 +94,6 @@ public:
         exit_watch::all_have_answered();
         return all;
     }
-
-private:
-    // What a process publishes starts with this, or with its exit status.
-    static constexpr int staying = -1;
-
-    explicit launched_job(std::unique_ptr<launcher_client> client) : client_(std::move(client)) {}
 
     [[gnu::cold]] bool leave(int status) noexcept {
         try {
@@ -78,8 +116,9 @@ private:
         std::cout.flush();
         std::clog.flush();
         ::fcloseall();  // NOLINT(concurrency-mt-unsafe)
-        client_->publish(++round_, raw(status));
-        const byte_vector next = client_->fetch(round_, (client_->rank() + 1) % client_->size());
+        client_->put(++round_, 0, raw(status));
+        client_->fence();
+        const byte_vector next = client_->fetch(round_, (client_->rank() + 1) % client_->size(), 0);
         if (wire_reader(next).value<int>() != staying) return true;
         print_error(describe_departure(client_->rank(), status));
         return false;

@@ -6,9 +6,14 @@
 #include <weft/detail/bootstrap/pmi1_monitor.hpp>
 
 #include <fcntl.h>
+#include <linux/sockios.h>
+#include <poll.h>
+#include <sys/ioctl.h>
 
 #include <cerrno>
 #include <cstdio>
+#include <mutex>
+#include <thread>
 
 namespace weft::detail {
 
@@ -75,19 +80,34 @@ public:
     int rank() const noexcept override { return rank_; }
     int size() const noexcept override { return size_; }
 
-    // The value under each process's first key starts with the length of the whole.
-    [[gnu::cold]] void publish(unsigned round, byte_view own) override {
+    // A value takes several keys, and under the first it starts with its length.
+    [[gnu::cold]] void put(unsigned round, int index, byte_view value) override {
         wire_writer framed;
-        const byte_view whole = framed.sized(own).view();
+        const byte_view whole = framed.sized(value).view();
         for (std::size_t at = 0; at < whole.size(); at += piece)
-            put(key(round, rank_, at), whole.subspan(at, std::min(piece, whole.size() - at)));
-        ask("cmd=barrier_in", "barrier_out");
+            put_piece(key(round, rank_, index, at), whole.subspan(at, std::min(piece, whole.size() - at)));
     }
 
-    [[gnu::cold]] byte_vector fetch(unsigned round, int rank) override {
+    // It leaves the socket to other threads while it waits. One of them may read the reply for it.
+    [[gnu::cold]] void fence() override {
+        std::unique_lock lock(mutex_);
+        send("cmd=barrier_in");
+        for (in_barrier_ = true; in_barrier_;) {
+            if (!unread_.empty() || readable(0)) {
+                in_barrier_ = false;
+                const pmi1_reply checked(receive(), "barrier_out");
+            } else {
+                lock.unlock();
+                readable(barrier_poll_milliseconds);
+                lock.lock();
+            }
+        }
+    }
+
+    [[gnu::cold]] byte_vector fetch(unsigned round, int rank, int index) override {
         byte_vector bytes;
         const auto more = [&] {
-            ask("cmd=get" + key(round, rank, bytes.size()), "get_result").decode_value(bytes);
+            ask("cmd=get" + key(round, rank, index, bytes.size()), "get_result").decode_value(bytes);
         };
         more();
         const auto length = wire_reader(bytes).value<std::uint64_t>();
@@ -95,6 +115,8 @@ public:
         bytes.erase(bytes.begin(), bytes.begin() + sizeof length);
         return bytes;
     }
+
+    bool keeps_channel() const noexcept override { return mpi_initialized() == nullptr; }
 
     void finalize() override {
         monitor_->dismiss();
@@ -105,12 +127,13 @@ private:
     // Slurm reads a request of 1,024 bytes at most, and Hydra cuts longer values without a word.
     static constexpr std::size_t piece = 256;
     static constexpr std::size_t longest_reply = 4096;
+    static constexpr int barrier_poll_milliseconds = 100;  // until it sees that another has read its reply
 
-    std::string key(unsigned round, int rank, std::size_t offset) const {
-        return text(" kvsname=", store_, " key=weft-", round, "-", rank, "-", offset / piece);
+    std::string key(unsigned round, int rank, int index, std::size_t offset) const {
+        return text(" kvsname=", store_, " key=weft-", round, "-", rank, "-", index, "-", offset / piece);
     }
 
-    [[gnu::cold]] void put(const std::string& where, byte_view bytes) {
+    [[gnu::cold]] void put_piece(const std::string& where, byte_view bytes) {
         std::string request = "cmd=put" + where + " value=";
         for (const std::byte each : bytes) {
             std::array<char, 3> digits{};
@@ -120,20 +143,42 @@ private:
         ask(request, "put_result");
     }
 
-    [[gnu::cold]] pmi1_reply ask(const std::string& request, std::string_view expected) const {
+    [[gnu::cold]] pmi1_reply ask(const std::string& request, std::string_view expected) {
+        const std::scoped_lock lock(mutex_);
+        // Slurm takes each read for one request, so this one must not join the barrier's.
+        for (int queued = 0; in_barrier_ && ::ioctl(socket_.number, SIOCOUTQ, &queued) == 0 && queued > 0;)
+            std::this_thread::yield();
+        send(request);
+        std::string reply = receive();
+        if (in_barrier_ && reply.find("cmd=barrier_out") != reply.npos) {
+            const pmi1_reply checked(std::exchange(reply, receive()), "barrier_out");
+            in_barrier_ = false;
+        }
+        return {std::move(reply), expected};
+    }
+
+    [[gnu::cold]] void send(const std::string& request) const {
         refuse_mpi_program();
         if (pmi1_socket::at(socket_.number) != socket_) refuse_lost_socket();
         const std::string line = request + '\n';
         for (std::size_t sent = 0; sent < line.size();)
             sent += transferred(::send(socket_.number, line.data() + sent, line.size() - sent, MSG_NOSIGNAL));
-        std::string reply;
-        while (!reply.ends_with('\n')) {
-            if (reply.size() > longest_reply) raise(errc::bootstrap_failed, "a PMI reply does not end");
+    }
+
+    [[gnu::cold]] std::string receive() {
+        while (unread_.find('\n') == unread_.npos) {
+            if (unread_.size() > longest_reply) raise(errc::bootstrap_failed, "a PMI reply does not end");
             std::array<char, 1024> chunk{};
-            reply.append(chunk.data(), transferred(::recv(socket_.number, chunk.data(), chunk.size(), 0)));
+            unread_.append(chunk.data(), transferred(::recv(socket_.number, chunk.data(), chunk.size(), 0)));
         }
-        reply.pop_back();
-        return {std::move(reply), expected};
+        std::string line = unread_.substr(0, unread_.find('\n'));
+        unread_.erase(0, line.size() + 1);
+        return line;
+    }
+
+    bool readable(int milliseconds) const noexcept {
+        pollfd watched{socket_.number, POLLIN, 0};
+        return ::poll(&watched, 1, milliseconds) > 0;
     }
 
     static std::size_t transferred(ssize_t result) {
@@ -148,6 +193,10 @@ private:
     const int size_;
     std::string store_;
     std::optional<pmi1_monitor> monitor_;
+
+    std::mutex mutex_;  // for the socket, and what follows
+    std::string unread_;
+    bool in_barrier_ = false;
 };
 
 }  // namespace weft::detail

@@ -19,21 +19,25 @@ public:
     int rank() const noexcept override { return static_cast<int>(self_.rank); }
     int size() const noexcept override { return size_; }
 
-    [[gnu::cold]] void publish(unsigned round, byte_view own) override {
+    [[gnu::cold]] void put(unsigned round, int index, byte_view own) override {
         pmix_value_t value{};
         value.type = PMIX_BYTE_OBJECT;
         value.data.bo = {const_cast<char*>(as_text(own).data()), own.size()};
-        check(PMIx_Put(PMIX_GLOBAL, key_of(round).c_str(), &value), "PMIx_Put");
-        check(PMIx_Commit(), "PMIx_Commit");
+        check(PMIx_Put(PMIX_GLOBAL, key_of(round, index).c_str(), &value), "PMIx_Put");
+    }
 
+    // The data is collected, so that a fetch needs nothing of another host.
+    [[gnu::cold]] void fence() override {
+        check(PMIx_Commit(), "PMIx_Commit");
         pmix_info_t collect{};
         const bool yes = true;
         PMIx_Info_load(&collect, PMIX_COLLECT_DATA, &yes, PMIX_BOOL);
         check(PMIx_Fence(nullptr, 0, &collect, 1), "PMIx_Fence");
     }
 
-    [[gnu::cold]] byte_vector fetch(unsigned round, int rank) override {
-        const auto theirs = get(static_cast<pmix_rank_t>(rank), key_of(round).c_str(), PMIX_BYTE_OBJECT);
+    [[gnu::cold]] byte_vector fetch(unsigned round, int rank, int index) override {
+        const auto theirs =
+            get(static_cast<pmix_rank_t>(rank), key_of(round, index).c_str(), PMIX_BYTE_OBJECT);
         const byte_view bytes = as_bytes({theirs->data.bo.bytes, theirs->data.bo.size});
         return {bytes.begin(), bytes.end()};
     }
@@ -45,7 +49,7 @@ private:
         void operator()(pmix_value_t* value) const noexcept { PMIX_VALUE_RELEASE(value); }
     };
 
-    static std::string key_of(unsigned round) { return text("weft.", round); }
+    static std::string key_of(unsigned round, int index) { return text("weft.", round, ".", index); }
 
     static void check(pmix_status_t status, const char* call) {
         if (status != PMIX_SUCCESS)

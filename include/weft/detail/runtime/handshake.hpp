@@ -5,7 +5,10 @@
 #include <weft/detail/api/function_ref.hpp>
 #include <weft/detail/bootstrap/environment.hpp>
 #include <weft/detail/bootstrap/host.hpp>
+#include <weft/detail/bootstrap/launched_job.hpp>
 #include <weft/detail/collectives/rank_map.hpp>
+
+#include <map>
 
 namespace weft::detail {
 
@@ -23,6 +26,7 @@ struct process_info {
     std::optional<cause> failure{};  // a process that could not start says why, so that all fail together
     int count = undecided;
     host_info host{};
+    bool publishes = false;                // its addresses, which are then left out here
     std::vector<byte_vector> addresses{};  // the overlay's, then each endpoint's
 
     // Its first word is a byte-order mark too.
@@ -32,7 +36,7 @@ struct process_info {
         for (const bool each : switches) out.value(static_cast<std::uint8_t>(each));
         out.value(failure ? static_cast<int>(failure->code) : 0)
             .sized(as_bytes(failure ? failure->text : ""));
-        host.write(out.value(count));
+        host.write(out.value(count).value(static_cast<std::uint8_t>(publishes)));
         for (const byte_vector& address : addresses) out.sized(address);
         return {out.view().begin(), out.view().end()};
     }
@@ -53,6 +57,7 @@ struct process_info {
         if (const std::string_view why = as_text(in.sized()); code != 0)
             read.failure = {static_cast<errc>(code), std::string(why)};
         read.count = in.value<int>();
+        read.publishes = in.value<std::uint8_t>() != 0;
         read.host = host_info::read(in);
         while (!in.empty()) {
             const byte_view address = in.sized();
@@ -74,14 +79,18 @@ inline void check_bootstrap(const bootstrap& job) {
         raise(errc::invalid_argument, "bootstrap: several processes need an allgather");
 }
 
-[[gnu::cold]] inline std::vector<byte_vector> gather_all(const bootstrap& job, const byte_vector& own) {
-    std::vector<byte_vector> all;
+template <class Call>
+std::invoke_result_t<Call> ask_bootstrap(const char* name, Call call) {
     try {
-        all = job.allgather(own);
+        return call();
     } catch (...) {
-        raise(errc::bootstrap_failed,
-              "the bootstrap's allgather failed: ", cause_of(std::current_exception()).text);
+        raise(errc::bootstrap_failed, "the bootstrap's ", name,
+              " failed: ", cause_of(std::current_exception()).text);
     }
+}
+
+[[gnu::cold]] inline std::vector<byte_vector> gather_all(const bootstrap& job, const byte_vector& own) {
+    std::vector<byte_vector> all = ask_bootstrap("allgather", [&] { return job.allgather(own); });
     if (std::ssize(all) != job.size || all[static_cast<std::size_t>(job.rank)] != own) {
         raise(errc::bootstrap_failed,
               "the bootstrap's allgather did not return each process's bytes in rank order");
@@ -134,39 +143,11 @@ inline void check_agreement(const process_info& own, const process_info& other, 
     return std::max(1, static_cast<int>(cores));
 }
 
-// Collective. `prepare(count)` returns this process's addresses; what it throws fails every process. Without
-// a count the process takes its share of the cores, which it knows only once it has heard from the others. So
-// all exchange a second time if any of them had no count.
-[[gnu::cold]] inline std::vector<process_info> meet_processes(
-    const bootstrap& job, const switch_values& switches, std::optional<int> count,
-    function_ref<std::vector<byte_vector>(int)> prepare) {
-    process_info own{.switches = switches};
-    const auto attempt = [&](auto step) {
-        try {
-            step();
-        } catch (...) {
-            own.failure = cause_of(std::current_exception());
-        }
-    };
-    const auto decide = [&](int chosen) { own.count = chosen, own.addresses = prepare(chosen); };
-    attempt([&] { launcher_claim::make(), own.host = host_info::of_this_process(); });
-    if (count) attempt([&] { decide(*count); });
-    std::vector<process_info> all = exchange_info(job, own);
-    if (std::ranges::count(all, process_info::undecided, &process_info::count) > 0) {
-        if (!count) attempt([&] { decide(share_of_cores(all, own.host)); });
-        all = exchange_info(job, own);
-    }
-    for (const process_info& each : all) {
-        expect(job.size == 1 || (each.count >= 0 && std::ssize(each.addresses) == each.count + 1L),
-               "an address is missing");
-    }
-    return all;
-}
-
 [[gnu::cold]] inline job_map map_job(const std::vector<process_info>& all, int own) {
     job_map job{own, {0}, {}};
     std::map<std::string, int> first_on;
     for (const process_info& each : all) {
+        expect(each.count >= 0, "a process has no count");
         if (each.count > max_world_size - job.starts.back())
             raise(errc::limit_exceeded, "a job can have ", max_world_size, " endpoints at most");
         job.hosts.push_back(first_on.try_emplace(each.host.kernel, job.processes()).first->second);
@@ -191,6 +172,87 @@ inline void check_agreement(const process_info& own, const process_info& other, 
             cores, whole - taken([&](const host_info& other) { return other.is_under(quota, own.host); }));
     }
     return static_cast<int>(cores);
+}
+
+// What a process keeps of the others: 12 bytes and a bit for each, and each host's name once.
+struct roster {
+    [[gnu::cold]] roster(std::vector<process_info> all, int own) : map(map_job(all, own)) {
+        const process_info& self = all[static_cast<std::size_t>(own)];
+        cores = cores_left(all, self);
+        std::map<std::string_view, int> numbers;
+        for (const process_info& each : all) {
+            shares_memory.push_back(each.host.shares_memory_with(self.host));
+            const auto [entry, is_new] =
+                numbers.try_emplace(each.host.name, static_cast<int>(numbers.size()));
+            if (is_new) names_.push_back(each.host.name);
+            name_numbers_.push_back(entry->second);
+        }
+        if (self.addresses.empty()) return;
+        const auto table = std::make_shared<std::vector<std::vector<byte_vector>>>();
+        for (process_info& each : all) {
+            expect(std::ssize(each.addresses) == each.count + 1L, "an address is missing");
+            table->push_back(std::move(each.addresses));
+        }
+        lookup = [table](int process, int index) {
+            return (*table)[static_cast<std::size_t>(process)][static_cast<std::size_t>(index)];
+        };
+    }
+
+    const std::string& host_name(int process) const noexcept {
+        return names_[static_cast<std::size_t>(name_numbers_[static_cast<std::size_t>(process)])];
+    }
+
+    // Index 0 is the overlay's, and the endpoints' follow.
+    [[gnu::cold]] byte_vector address(int process, int index) const {
+        byte_vector found = ask_bootstrap("lookup", [&] { return lookup(process, index); });
+        if (found.empty()) raise(errc::bootstrap_failed, "the bootstrap has no address of process ", process);
+        return found;
+    }
+
+    job_map map;
+    int cores = 0;  // see cores_left()
+    std::vector<bool> shares_memory;
+    bootstrap::lookup lookup;
+
+private:
+    std::vector<std::string> names_;
+    std::vector<int> name_numbers_;
+};
+
+// Collective. `prepare(count)` returns this process's addresses; what it throws fails every process. Without
+// a count the process takes its share of the cores, which it knows only once it has heard from the others. So
+// all exchange a second time if any of them had no count, or if only some of them can publish.
+[[gnu::cold]] inline roster meet_processes(const bootstrap& job, const switch_values& switches,
+                                           std::optional<int> count,
+                                           function_ref<std::vector<byte_vector>(int)> prepare) {
+    process_info own{.switches = switches};
+    const auto attempt = [&](auto step) {
+        try {
+            step();
+        } catch (...) {
+            own.failure = cause_of(std::current_exception());
+        }
+    };
+    std::vector<byte_vector> addresses;
+    const auto decide = [&](int chosen) { own.count = chosen, addresses = prepare(chosen); };
+    const auto exchange = [&](bool publishes) {
+        own.publishes = publishes;
+        if (!publishes) own.addresses = addresses;
+        return exchange_info(job, own);
+    };
+    attempt([&] { launcher_claim::make(), own.host = host_info::of_this_process(); });
+    if (count) attempt([&] { decide(*count); });
+    std::vector<process_info> all = exchange(job.publish && !launched_job::has_stale_publish(job));
+    const auto publishers = std::ranges::count(all, true, &process_info::publishes);
+    if (std::ranges::count(all, process_info::undecided, &process_info::count) > 0 ||
+        (publishers > 0 && publishers < job.size)) {
+        if (!count) attempt([&] { decide(share_of_cores(all, own.host)); });
+        all = exchange(publishers == job.size);
+    }
+    roster met(std::move(all), job.rank);
+    if (own.publishes && job.size > 1)
+        met.lookup = ask_bootstrap("publish", [&] { return job.publish(addresses); });
+    return met;
 }
 
 }  // namespace weft::detail

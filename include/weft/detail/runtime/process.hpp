@@ -49,10 +49,9 @@ public:
             for (const auto& each : links) addresses.push_back(each->address());
             return addresses;
         };
-        std::vector<process_info> all =
-            meet_processes(others, std::bit_cast<switch_values>(switches), count, prepare);
-        map = map_job(all, others.rank);
-        cores::set_available(cores_left(all, all[static_cast<std::size_t>(others.rank)]));
+        roster_ = meet_processes(others, std::bit_cast<switch_values>(switches), count, prepare);
+        map = std::move(roster_->map);
+        cores::set_available(roster_->cores);
 
         shared.checking = settings.checking;
         shared.job.waiting = settings.waiting;
@@ -62,7 +61,7 @@ public:
             endpoints.push_back(std::make_unique<endpoint_state>(
                 *this, shared, map.start(map.process) + index, given.thread_level));
         if (profile.plug_in != nullptr) profile.plug_in(*this);
-        start_overlay(links.empty() ? nullptr : connect(std::move(links), all), all);
+        start_overlay(links.empty() ? nullptr : connect(std::move(links)));
         background::get().add({shared_from_this(), &shared.engines});
         // Another process may have started, and aborted, by now. That is for the first call to report.
         if (const cause* why = shared.job.failure(); why != nullptr && why->code >= errc::peer_failed)
@@ -140,13 +139,10 @@ private:
             std::this_thread::sleep_for(100us);
     }
 
-    [[gnu::cold]] void start_overlay(std::unique_ptr<link> network, const std::vector<process_info>& all) {
-        std::vector<std::string> hosts;
-        hosts.reserve(all.size());
-        for (const process_info& each : all) hosts.push_back(each.host.name);
-        overlay_ = std::make_unique<overlay>(shared.job, overlay_list_, std::move(network), map.process,
-                                             map.processes(),
-                                             [this, hosts](int process) { return describe(process, hosts); });
+    [[gnu::cold]] void start_overlay(std::unique_ptr<link> network) {
+        overlay_ =
+            std::make_unique<overlay>(shared.job, overlay_list_, std::move(network), map.process,
+                                      map.processes(), [this](int process) { return describe(process); });
         std::vector<endpoint_core*> cores;
         for_each_endpoint([&](endpoint_core& each) { cores.push_back(&each); });
         watchdog = std::make_unique<detail::watchdog>(shared, map, *overlay_, std::move(cores),
@@ -170,14 +166,14 @@ private:
               .job = &shared.job});
     }
 
-    [[gnu::cold]] std::string describe(int process, const std::vector<std::string>& hosts) const {
+    [[gnu::cold]] std::string describe(int process) const {
         if (process < 0) return "a process that was sending to this one";
         const int first = map.start(process);
         const int count = map.count(process);
         const std::string ranks = count == 0   ? "no ranks"
                                   : count == 1 ? text("world rank ", first)
                                                : text("world ranks ", first, " to ", first + count - 1);
-        return text("process ", process, " (", ranks, ", on ", hosts[static_cast<std::size_t>(process)], ")");
+        return text("process ", process, " (", ranks, ", on ", roster_->host_name(process), ")");
     }
 
     void check_settings(const bootstrap& others, int count, thread_level level) const {
@@ -220,18 +216,18 @@ private:
     }
 
     // Returns the overlay's link.
-    [[gnu::cold]] std::unique_ptr<link> connect(std::vector<std::unique_ptr<link>> links,
-                                                std::vector<process_info>& all) {
-        const auto overlays = std::make_shared<address_book>();
-        const auto ranks = std::make_shared<address_book>();
-        for (process_info& each : all) {
-            const bool same_host =
-                each.host.shares_memory_with(all[static_cast<std::size_t>(map.process)].host);
-            for (byte_vector& address : each.addresses) {
-                (&address == each.addresses.data() ? overlays : ranks)
-                    ->push_back({std::move(address), same_host});
-            }
-        }
+    [[gnu::cold]] std::unique_ptr<link> connect(std::vector<std::unique_ptr<link>> links) {
+        const auto near = [this](int process) -> bool {
+            return roster_->shares_memory[static_cast<std::size_t>(process)];
+        };
+        const auto overlays = std::make_shared<address_book>(
+            map.processes(), near, [this](int process) { return roster_->address(process, 0); });
+        const auto ranks = std::make_shared<address_book>(
+            map.world_size(), [this, near](int rank) { return near(map.process_of(rank)); },
+            [this](int rank) {
+                const int process = map.process_of(rank);
+                return roster_->address(process, 1 + rank - map.start(process));
+            });
         for (std::size_t i = 0; i < endpoints.size(); ++i) {
             links[i + 1]->introduce(ranks, endpoints[i]->core.world_rank());
             endpoints[i]->core.connect(std::move(links[i + 1]));
@@ -278,6 +274,7 @@ private:
         return cause{errc::mismatch, "messages were never received" + watchdog->compose(unreceived)};
     }
 
+    std::optional<roster> roster_;
     std::unique_ptr<overlay> overlay_;
     engine_list overlay_list_;
     std::optional<open_set> open_;

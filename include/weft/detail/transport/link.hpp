@@ -3,6 +3,7 @@
 
 #include <weft/detail/base/wire.hpp>
 #include <weft/detail/progress/operation.hpp>
+#include <weft/detail/transport/address_book.hpp>
 
 namespace weft::detail {
 
@@ -31,14 +32,6 @@ public:
 
     std::byte* mapped = nullptr;  // null where loads and stores cannot reach it
 };
-
-struct link_address {
-    byte_vector address;
-    bool same_host;
-};
-
-// The links that talk to one another, by number.
-using address_book = std::vector<link_address>;
 
 // One endpoint's way to the endpoints of other processes, which it knows by number. It is reliable and
 // keeps no order. One thread uses it at a time. Whatever fails is reported through sink::lost().

@@ -180,7 +180,7 @@ public:
 
     bool drain() noexcept override { return !frozen_ && ucp_worker_progress(worker_.get()) != 0; }
 
-    bool same_host(int peer) const noexcept override { return listed(peer).same_host; }
+    bool same_host(int peer) const noexcept override { return book_->same_host(peer); }
 
     std::unique_ptr<exposed_memory> expose(std::size_t bytes) override {
         return allocation::make(context_, bytes);
@@ -270,10 +270,8 @@ private:
     }
 
     void expect_peer(std::int64_t from) const {
-        expect(from >= 0 && from < std::ssize(*book_) && from != self_, "its sender does not exist");
+        expect(from >= 0 && from < book_->size && from != self_, "its sender does not exist");
     }
-
-    const link_address& listed(int peer) const noexcept { return (*book_)[static_cast<std::size_t>(peer)]; }
 
     [[gnu::cold]] void set_handler(unsigned id, ucp_am_recv_callback_t callback) {
         ucp_am_handler_param_t parameters{};
@@ -294,7 +292,7 @@ private:
         ucp_ep_params_t parameters{};
         parameters.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
                                 UCP_EP_PARAM_FIELD_ERR_HANDLER;
-        parameters.address = reinterpret_cast<const ucp_address_t*>(listed(peer).address.data());
+        parameters.address = reinterpret_cast<const ucp_address_t*>(book_->address(peer).data());
         parameters.err_mode = UCP_ERR_HANDLING_MODE_PEER;  // else a send to a dead peer hangs
         parameters.err_handler.arg = &to;
         parameters.err_handler.cb = [](void* argument, ucp_ep_h /*endpoint*/, ucs_status_t status) {
