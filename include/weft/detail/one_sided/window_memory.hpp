@@ -2,7 +2,7 @@
 #pragma once
 
 #include <weft/detail/one_sided/window_server.hpp>
-#include <weft/detail/runtime/comm_core.hpp>
+#include <weft/detail/runtime/new_comms.hpp>
 
 #include <sys/mman.h>
 
@@ -60,10 +60,13 @@ struct window_table {
         std::byte* start = nullptr;               // in this process
         std::unique_ptr<word_waiters> waiters{};  // likewise
         std::shared_ptr<exposed_memory> memory{};
-        byte_vector key;
+        byte_view key{};  // in another process; a rank unpacks it on first use
     };
 
+    explicit window_table(int ranks) : segments(static_cast<std::size_t>(ranks)) {}
+
     std::vector<segment> segments;
+    byte_vector keys;
 };
 
 inline void run_on(const comm_handle& comm, const collective_arguments& call) {
@@ -90,52 +93,102 @@ inline std::shared_ptr<exposed_memory> allocate_segment(const comm_core& comm, s
     return memory;
 }
 
+// What the ranks must know of one another before any key is sent.
+struct window_terms {
+    std::uint64_t serial;  // rank 0's
+    std::uint64_t least_element;
+    std::uint64_t largest_element;
+    std::uint64_t starved_rank;  // the first that has no memory, or else the number of ranks
+    std::uint64_t starved_count;
+};
+
+// Collective, and a barrier too. Returns the serial, or throws on all ranks.
+inline std::uint64_t agree_on_window(const comm_handle& comm, std::size_t count, std::size_t element,
+                                     bool allocated) {
+    comm_core& core = comm.core("window");
+    const auto ranks = static_cast<std::uint64_t>(core.size);
+    window_terms terms{core.rank == 0 ? next_serial(core, "window") : 0, element, element,
+                       allocated ? ranks : static_cast<std::uint64_t>(core.rank), allocated ? 0 : count};
+    const std::span<std::byte> bytes = std::as_writable_bytes(std::span(&terms, 1));
+    auto join = [](window_terms a, window_terms b) {
+        const window_terms& starved = a.starved_rank <= b.starved_rank ? a : b;
+        return window_terms{a.serial + b.serial, std::min(a.least_element, b.least_element),
+                            std::max(a.largest_element, b.largest_element), starved.starved_rank,
+                            starved.starved_count};
+    };
+    run_on(comm, {.kind = collective::allreduce,
+                  .in = bytes,
+                  .out = bytes,
+                  .type = datatype::of<window_terms>(),
+                  .op = any_reduction::of<window_terms>(join)});
+    if (terms.least_element != terms.largest_element)
+        refuse(core.site("window"), errc::mismatch, "the ranks give different element types");
+    if (terms.starved_rank < ranks) {
+        refuse(core.site("window"), errc::limit_exceeded, "rank ", terms.starved_rank, " has no memory for ",
+               terms.starved_count, " elements of ", element,
+               " bytes: ask for less, or raise the limit on shared memory");
+    }
+    return terms.serial;
+}
+
+// For each process's first rank: a communicator of just those. `serial` is one that rank 0 has set aside.
+inline comm_handle first_ranks_of(const comm_core& comm, std::uint64_t serial) {
+    const job_map& job = comm.owner->map;
+    std::vector<bool> seen(static_cast<std::size_t>(job.processes()));
+    std::vector<int> members;
+    for (int rank = 0; rank < comm.size; ++rank) {
+        const auto process = static_cast<std::size_t>(job.process_of(comm.world_rank(rank)));
+        if (!seen[process]) members.push_back(comm.world_rank(rank));
+        seen[process] = true;
+    }
+    const auto own = std::ranges::find(members, comm.at.world_rank()) - members.begin();
+    return comm_core::make(comm.state, make_context(members.front(), serial), static_cast<int>(own),
+                           [&] { return members; });
+}
+
+// Collective over `firsts`. Completes the table with the sizes and keys of the parts in other processes.
+inline void exchange_keys(const comm_handle& firsts, const std::vector<int>& local_ranks,
+                          window_table& table) {
+    wire_writer own;
+    for (const int rank : local_ranks) {
+        const window_table::segment& part = table.segments[static_cast<std::size_t>(rank)];
+        own.value(rank).value(part.bytes).sized(part.memory->key);
+    }
+    std::vector<std::size_t> sizes(static_cast<std::size_t>(firsts.size()));
+    const std::size_t own_size = own.view().size();
+    run_on(firsts, {.kind = collective::allgather,
+                    .in = raw(own_size),
+                    .out = std::as_writable_bytes(std::span(sizes))});
+    table.keys.resize(std::reduce(sizes.begin(), sizes.end()));
+    run_on(firsts,
+           {.kind = collective::allgatherv, .in = own.view(), .out = table.keys, .out_counts = sizes});
+    for (wire_reader all(table.keys); !all.empty();) {
+        const auto rank = static_cast<std::size_t>(all.value<int>());
+        expect(rank < table.segments.size(), "it describes no part of the window");
+        table.segments[rank].bytes = all.value<std::size_t>();
+        table.segments[rank].key = all.sized();
+    }
+}
+
 // Collective, on a communicator that is the window's alone. If it fails on one rank, it throws on all.
+// Only each process's first rank does anything for every rank.
 inline std::shared_ptr<const window_table> allocate_window(const comm_handle& comm, std::size_t count,
                                                            std::size_t element) {
-    struct entry {
-        std::size_t count;
-        std::size_t element;
-        std::size_t key_size;
-        bool allocated;
-    };
     const comm_core& core = comm.core("window");
-    const std::shared_ptr<exposed_memory> memory = allocate_segment(core, count, element);
-    const auto ranks = static_cast<std::size_t>(comm.size());
-    std::vector<entry> entries(ranks);
-    const entry offered{count, element, memory ? memory->key.size() : 0, memory != nullptr};
-    run_on(comm, {.kind = collective::allgather,
-                  .in = raw(offered),
-                  .out = std::as_writable_bytes(std::span(entries))});
-
-    std::vector<std::size_t> key_sizes;
-    for (const entry& each : entries) {
-        if (!each.allocated) {
-            refuse(core.site("window"), errc::limit_exceeded, "rank ", key_sizes.size(),
-                   " has no memory for ", each.count, " elements of ", each.element,
-                   " bytes: ask for less, or raise the limit on shared memory");
-        }
-        if (each.element != element)
-            refuse(core.site("window"), errc::mismatch, "the ranks give different element types");
-        key_sizes.push_back(each.key_size);
-    }
-    byte_vector keys(std::reduce(key_sizes.begin(), key_sizes.end()));
-    run_on(comm, {.kind = collective::allgatherv, .in = memory->key, .out = keys, .out_counts = key_sizes});
-
-    const auto table = core.ranks->attachment<window_table>([&] {
-        auto made = std::make_shared<window_table>();
-        for (const std::byte* key = keys.data(); const entry& each : entries) {
-            made->segments.push_back({.bytes = each.count * element, .key = {key, key + each.key_size}});
-            key += each.key_size;
-        }
-        return made;
-    });
-    window_table::segment& own = table->segments[static_cast<std::size_t>(comm.rank())];
-    own.start = memory->bytes.data();
+    const auto table =
+        core.ranks->attachment<window_table>([&] { return std::make_shared<window_table>(core.size); });
+    window_table::segment& own = table->segments[static_cast<std::size_t>(core.rank)];
+    own.memory = allocate_segment(core, count, element);
+    own.bytes = count * element;
+    own.start = own.memory ? own.memory->bytes.data() : nullptr;
     own.waiters = std::make_unique<word_waiters>(core.at);
-    own.memory = memory;
-    if (!core.ranks->in_one_process())
-        core.enter("window", [&] { server_of(core).serve(core.context, memory, own.bytes); });
+
+    const std::uint64_t serial = agree_on_window(comm, count, element, own.memory != nullptr);
+    if (core.ranks->in_one_process()) return table;
+
+    core.enter("window", [&] { server_of(core).serve(core.context, own.memory, own.bytes); });
+    if (core.rank == core.ranks->local_ranks.front())
+        exchange_keys(first_ranks_of(core, serial), core.ranks->local_ranks, *table);
     run_on(comm, {collective::barrier});
     return table;
 }
