@@ -5,6 +5,7 @@
 #pragma once
 
 #include <weft/detail/base/termination.hpp>
+#include <weft/detail/transport/failure_relay.hpp>
 #include <weft/detail/transport/link.hpp>
 #include <weft/detail/transport/packet.hpp>
 
@@ -57,7 +58,8 @@ public:
           link_(std::move(network)),
           rank_(rank),
           size_(size),
-          name_(std::move(name)) {
+          name_(std::move(name)),
+          relay_(rank, size) {
         for (long distance = 1; distance < size; distance *= 2) {
             neighbours_.insert(static_cast<int>((rank + distance) % size));
             neighbours_.insert(static_cast<int>((rank - distance + size) % size));
@@ -65,6 +67,7 @@ public:
                 children_.push_back(static_cast<int>(rank + distance));
         }
         awaited_ = neighbours_;
+        for (const int neighbour : neighbours_) relay_.add_neighbour(neighbour);
     }
 
     void listen(listener& to) noexcept { listener_ = &to; }
@@ -124,7 +127,7 @@ public:
         if (const auto due = suspicion(); due && clock::now() >= due->deadline)
             job().fail({errc::peer_failed, due->text});
         if (const cause* failure = job().reason() != nullptr ? job().failure() : nullptr;
-            failure != nullptr && !leaving_ && !std::exchange(spread_, true)) {
+            failure != nullptr && !leaving_ && std::exchange(must_spread_, false)) {
             job().guard([&] { spread(*failure); });
             advanced = true;
         }
@@ -157,13 +160,15 @@ private:
         return advanced;
     }
 
-    // The first to know tells everyone, since its neighbours may be computing. They repeat it all the same,
-    // since it may be gone before a new connection is up.
+    // It stays until others have taken over, since this process may compute or exit once it has the failure.
     [[gnu::cold]] void spread(const cause& failure) {
         const byte_view words = as_bytes(std::string_view(failure.text).substr(0, longest_failure));
-        for (int process = 0; process < size_; ++process) {
-            if (process == rank_ || (told_ && !neighbours_.contains(process))) continue;
-            send(process, {.kind = packet_kind::failure, .tag = static_cast<int>(failure.code)}, words);
+        const auto tell = [&](int process, failure_relay::notice stretches) {
+            send(process, {.kind = packet_kind::failure, .tag = static_cast<int>(failure.code)},
+                 wire_writer().value(stretches).rest(words).view());
+        };
+        while (relay_.advance(clock::now(), tell)) {
+            if (!link_->poll(*this)) std::this_thread::sleep_for(100us);
         }
     }
 
@@ -196,8 +201,8 @@ private:
             case packet_kind::failure:
                 expect(header.tag >= 1 && header.tag <= static_cast<int>(errc::io_failed),
                        "it has no known code");
-                told_ = told_ || job().failure() == nullptr;
-                gone_.insert(from);
+                relay_.heard(from, packet.value<failure_relay::notice>());
+                must_spread_ = true;
                 job().fail({static_cast<errc>(header.tag), std::string(as_text(packet.rest()))});
                 break;
             case packet_kind::wave: return from < rank_ ? next_wave() : add_to_wave(packet.value<wave_sum>());
@@ -229,8 +234,8 @@ private:
     std::mutex mutex_;
     std::optional<pending_loss> suspicion_;
     std::set<int> gone_;  // need no more word from us
-    bool told_ = false;   // the failure came from another process
-    bool spread_ = false;
+    failure_relay relay_;
+    bool must_spread_ = true;  // once there is a failure
 
     std::vector<int> children_;
     std::size_t reports_ = 0;  // of the children, and its own
