@@ -108,6 +108,8 @@ endif()
 weft_add_test(project.host_names COMMAND ${project}/host_names $<TARGET_FILE:launched_none>)
 set_tests_properties(project.host_names PROPERTIES SKIP_RETURN_CODE 77)
 
+weft_add_test(project.debugger COMMAND ${project}/debugger $<TARGET_FILE:weft_tests> --test-suite=debugged)
+set_tests_properties(project.debugger PROPERTIES SKIP_RETURN_CODE 77)
 weft_add_test(project.layers COMMAND ${project}/layers)
 weft_add_test(project.installed COMMAND ${project}/consume installed)
 weft_add_test(project.fetched COMMAND ${project}/consume fetched)

@@ -1,6 +1,8 @@
 // What a deadlock report says, and what must never be taken for a deadlock.
 #include "support/internals.hpp"
 
+#include <csignal>
+
 namespace {
 
 using namespace test;
@@ -274,6 +276,14 @@ TEST_CASE("what something other than a rank may end proves no deadlock") {
             on.recv(value, 0);
         };
     }
+    SUBCASE("a member that may cancel") {
+        pause = [&](comm& on) {
+            weft::agent_group pair(2);
+            weft::request own = on.irecv(value, 1, 0, pair[0]), theirs = on.irecv(value, 1, 0, pair[1]);
+            const auto other = later([&] { theirs.cancel(); });
+            CHECK(failure_of([&] { own.wait(); }) == weft::errc::cancelled);
+        };
+    }
     SUBCASE("an endpoint that other threads may attach to") {
         settings.thread_level = weft::thread_level::multiple;
         pause = [&](comm& on) {
@@ -324,6 +334,33 @@ TEST_CASE(
     int value = 0;
     agent(endpoints[0]).world().recv(value, 1);
     CHECK(value == 7);
+}
+
+TEST_CASE("a rank that has returned still counts after another thread has come and gone") {
+    endpoint_set endpoints(weft::bootstrap{}, 2);
+    const failure ending = failure_of([&] {
+        endpoints.run([&](agent& me) {
+            if (me.world().rank() == 1) return;
+            while (endpoints.describe().find("has returned") == std::string::npos) std::this_thread::yield();
+            agent(endpoints[1]).world().send(1, 0, 7);
+            me.world().probe(1);
+        });
+    });
+    CHECK_DEADLOCK(ending, "which sent tag 7 and has returned");
+}
+
+// The sums of two waves could otherwise be equal by chance.
+TEST_CASE("a process's count does not fall when it closes") {
+    endpoint_set endpoints(weft::bootstrap{}, 3);
+    std::vector<weft::detail::endpoint_core*> cores;
+    for (endpoint& each : endpoints) cores.push_back(&core_of(each.world()));
+    weft::detail::survey ranks(cores[0]->process, cores);
+    weft::detail::survey::answer waiting;
+    for (const auto* each : cores) waiting = ranks.add(*each, ranks.next_serial(), [] { return false; });
+    ranks.next_wave();
+    const weft::detail::survey::answer closing = ranks.add_closing();
+    REQUIRE((waiting && closing && waiting->doubts == 0));
+    CHECK(closing->counts.sent > waiting->counts.sent);
 }
 
 TEST_CASE("a lent thread that is slow at its share of a reduction is no deadlock") {
@@ -392,3 +429,15 @@ TEST_CASE("the stall limit spares timed waits and lent threads, and ends a wait 
 }
 
 TEST_SUITE_END();
+
+// For tests/project/debugger.
+TEST_CASE("a job stops for its debugger" * doctest::test_suite("debugged")) {
+    endpoint_set endpoints(weft::bootstrap{}, 2);
+    endpoints.run([&](agent& me) {
+        if (me.world().rank() == 1) return void(me.world().probe(0, 3));
+        me.world().send(1, 1, 7);
+        while (endpoints.describe().find("sent tag 7") == std::string::npos) std::this_thread::yield();
+        std::this_thread::sleep_for(400ms);  // until it sleeps for good
+        ::raise(SIGTRAP);
+    });
+}

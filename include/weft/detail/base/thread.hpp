@@ -5,10 +5,21 @@
 #include <weft/detail/base/spare_memory.hpp>
 
 #include <pthread.h>
+#include <sys/prctl.h>
 
+#include <bit>
 #include <functional>
+#include <thread>
 
 namespace weft::detail {
+
+// From 6.17, Linux sizes a process's table of sleeping threads by its cores. With far more threads than that,
+// each wake-up would walk a long chain. Older kernels refuse the call, and need none.
+inline void make_room_for_sleepers(unsigned threads) noexcept {
+    constexpr int futex_hash = 78, set_slots = 1;  // PR_FUTEX_HASH and PR_FUTEX_HASH_SET_SLOTS
+    if (threads > 64 * std::thread::hardware_concurrency())
+        ::prctl(futex_hash, set_slots, std::bit_ceil(threads), 0, 0);
+}
 
 // Destroying it joins it.
 class sized_thread {

@@ -26,7 +26,7 @@ public:
         if (header.tag == question) {
             if (asker < asker_) join(asker, from);
         } else if (asker == asker_) {
-            take(header.tag, payload.rest());
+            take(header, payload.rest());
         }
     }
 
@@ -34,17 +34,24 @@ public:
     std::optional<clock::time_point> deadline() const noexcept {
         if (asker_ == nobody) return std::nullopt;
         if (!asks()) return latest_ + 3 * patience;
-        return std::ssize(answered) == over_.processes() ? latest_ : latest_ + patience;
+        return complete_ == over_.processes() ? latest_ : latest_ + patience;
     }
 
-    bool asks() const noexcept { return asker_ == over_.process(); }
+    // At the deadline. A process that does not ask knows that only of the one that does.
+    bool is_silent(int process) const {
+        if (!asks()) return process == asker_;
+        const auto found = due_.find(process);
+        return process != over_.process() && (found == due_.end() || found->second != 0);
+    }
 
     std::vector<rank_report> reports;
-    std::set<int> answered;
 
 private:
+    bool asks() const noexcept { return asker_ == over_.process(); }
+
     static constexpr int nobody = INT_MAX;
-    enum : int { question = -2, part = -1 };  // a packet's tag; else the process whose answer it ends
+    // An answer has its process as its tag, and as its context how many reports all its packets hold.
+    static constexpr int question = -1;
 
     static constexpr clock::duration patience = 1s;  // since the latest answer
     static constexpr std::size_t part_bytes = link::max_packet / 2;
@@ -52,29 +59,33 @@ private:
     [[gnu::cold]] void join(int asker, int parent) {
         asker_ = asker, parent_ = parent;
         for (const int neighbour : over_.neighbours())
-            if (neighbour != parent) send(neighbour, question, {});
+            if (neighbour != parent) send(neighbour, question, 0, {});
         reports = own_ranks_();
-        answered = {over_.process()};
+
         latest_ = clock::now();
         if (asks()) return;
         wire_writer packet;
         for (const rank_report& each : reports) {
-            if (packet.view().size() > part_bytes) send(parent_, part, packet.view()), packet.clear();
+            if (packet.view().size() > part_bytes)
+                send(parent_, over_.process(), reports.size(), packet.view()), packet.clear();
             each.write(packet);
         }
-        send(parent_, over_.process(), packet.view());
+        send(parent_, over_.process(), reports.size(), packet.view());
     }
 
-    [[gnu::cold]] void take(int tag, byte_view payload) {
+    [[gnu::cold]] void take(const packet_header& header, byte_view payload) {
         latest_ = clock::now();
-        if (!asks()) return send(parent_, tag, payload);
-        expect(tag >= part && tag < over_.processes(), "an unknown process answers");
-        for (wire_reader packet(payload); !packet.empty();) reports.push_back(rank_report::read(packet));
-        if (tag != part) answered.insert(tag);
+        if (!asks()) return send(parent_, header.tag, header.context, payload);
+        expect(header.tag >= 0 && header.tag < over_.processes(), "an unknown process answers");
+        std::uint64_t& due = due_.emplace(header.tag, header.context).first->second;
+        for (wire_reader packet(payload); !packet.empty(); --due)
+            reports.push_back(rank_report::read(packet));
+        complete_ += int{due == 0};
     }
 
-    void send(int to, int tag, byte_view payload) {
-        over_.send(to, {.kind = packet_kind::service, .source = asker_, .tag = tag}, payload);
+    void send(int to, int tag, std::uint64_t count, byte_view payload) {
+        over_.send(to, {.kind = packet_kind::service, .source = asker_, .tag = tag, .context = count},
+                   payload);
     }
 
     overlay& over_;
@@ -82,6 +93,8 @@ private:
     int asker_ = nobody;
     int parent_ = nobody;
     clock::time_point latest_;
+    std::map<int, std::uint64_t> due_;  // reports, of each process that has begun to answer
+    int complete_ = 1;                  // answers, with its own
 };
 
 }  // namespace weft::detail

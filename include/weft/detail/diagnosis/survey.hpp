@@ -5,6 +5,8 @@
 // row have the same sum, no rank has done anything since before the second began, and each has looked for
 // work since. If the traffic balances too, nothing is on its way, and none ever will.
 //
+// That needs a rank's count never to fall, whichever state it answers from.
+//
 // A wave simply waits for a rank that computes. So it costs nothing until every rank has had a long wait.
 #pragma once
 
@@ -28,7 +30,7 @@ public:
         answers_ = covered_ = 0;
         reported_ = false;
         for (rank& each : ranks_) {
-            covered_ += std::size_t{each.returned != 0};
+            covered_ += std::size_t{each.gone != 0};
             if (std::exchange(each.answered, false)) each.at->notify();
         }
     }
@@ -50,7 +52,13 @@ public:
         if (reported_) return std::nullopt;
         sum_ = sum_ + counts;
         own.answered = true;
-        ++answers_, covered_ += std::size_t{own.returned == 0};
+        ++answers_, covered_ += std::size_t{own.gone == 0};
+        return try_complete(lock);
+    }
+
+    // By an agent that has answered: the last rank that had not may have returned since.
+    [[gnu::cold]] answer retry() {
+        std::unique_lock lock(mutex_);
         return try_complete(lock);
     }
 
@@ -61,17 +69,16 @@ public:
         bodies_ += ranks_.size();
     }
 
-    [[gnu::cold]] answer note_return(const engine& endpoint) {
-        std::unique_lock lock(mutex_);
-        mark(rank_of(endpoint), next_serial());
-        if (--bodies_ > 0) return try_complete(lock);
-        for (rank& each : ranks_) mark(each, 0);
-        return std::nullopt;
+    [[gnu::cold]] void note_return(const engine& endpoint) {
+        const std::scoped_lock lock(mutex_);
+        if (--bodies_ > 0) return update(rank_of(endpoint), true, 0);
+        for (rank& each : ranks_) update(each, false, 0);
     }
 
-    void note_agent(const engine& endpoint) {
+    // An agent comes or goes.
+    [[gnu::cold]] void note_agents(const engine& endpoint, int change) {
         const std::scoped_lock lock(mutex_);
-        mark(rank_of(endpoint), 0);
+        update(rank_of(endpoint), rank_of(endpoint).returned, change);
     }
 
     // It gives up soon, for the sake of a debugger that has stopped the other threads.
@@ -79,7 +86,7 @@ public:
         std::unique_lock lock(mutex_, std::defer_lock);
         for (const auto deadline = clock::now() + 10ms; !lock.try_lock(); std::this_thread::yield())
             if (clock::now() > deadline) return false;
-        return rank_of(endpoint).returned != 0;
+        return rank_of(endpoint).returned;
     }
 
     // By the thread in close(), which holds all the endpoints, after a round that found nothing to do.
@@ -87,7 +94,7 @@ public:
         const std::scoped_lock lock(mutex_);
         if (std::exchange(reported_, true)) return std::nullopt;
         if (closing_ == 0) closing_ = next_serial();
-        traffic_count sum = activity(closing_);
+        traffic_count sum = activity(closing_ * ranks_.size());
         for (const rank& each : ranks_) sum = sum + each.at->traffic() + activity(each.at->activity());
         return wave_sum{sum};
     }
@@ -96,7 +103,9 @@ private:
     struct rank {
         endpoint_core* at;
         bool answered = false;
-        std::uint64_t returned = 0;  // a serial
+        bool returned = false;
+        int agents = 0;
+        std::uint64_t gone = 0;  // a serial, while it has returned and has no agent
     };
 
     static constexpr wave_sum doubt{.doubts = 1};
@@ -108,16 +117,21 @@ private:
         return ranks_[static_cast<std::size_t>(endpoint.world_rank() - process_.endpoints.first_rank)];
     }
 
-    void mark(rank& own, std::uint64_t returned) noexcept {
-        if (!own.answered) covered_ += std::size_t{returned != 0} - std::size_t{own.returned != 0};
-        own.returned = returned;
+    void update(rank& own, bool returned, int agents) noexcept {
+        own.returned = returned, own.agents += agents;
+        const std::uint64_t gone = returned && own.agents == 0 ? next_serial() : 0;
+        if (!own.answered) covered_ += std::size_t{gone != 0} - std::size_t{own.gone != 0};
+        own.gone = gone;
+        if (gone == 0 || own.answered || covered_ < ranks_.size()) return;
+        for (const rank& each : ranks_)
+            if (each.answered) each.at->notify();
     }
 
     // Its counts after a round, unless that found work or other threads may bring some.
     [[gnu::cold]] static wave_sum settle(endpoint_core& at, std::uint64_t serial) noexcept {
         const thread_state* me = &thread_state::get();
         const bool kept = at.held_by(me);
-        if (at.level() != thread_level::funneled || at.forming_groups != 0 || (!kept && !at.try_hold(me)))
+        if (at.level() != thread_level::funneled || at.open_groups != 0 || (!kept && !at.try_hold(me)))
             return doubt;
         const bool idle = !at.drive(me) && at.settled();
         const traffic_count counts = at.traffic() + activity(at.activity() + serial);
@@ -136,7 +150,7 @@ private:
             if (!each.answered) returned.push_back(each);
         lock.unlock();  // their handlers may run
         for (const rank& each : returned)
-            sum = sum + (each.at->unattended() ? settle(*each.at, each.returned) : doubt);
+            sum = sum + (each.at->unattended() ? settle(*each.at, each.gone) : doubt);
         // A helper may still be at a portion of a copy. Another set's handler may call on this one.
         if (process_.job.in_access() || background::get().runs_handlers_besides(process_.engines))
             sum = sum + doubt;

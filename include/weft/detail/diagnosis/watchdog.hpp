@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/detail/api/set_calls.hpp>
+#include <weft/detail/diagnosis/debugger.hpp>
 #include <weft/detail/diagnosis/inquiry.hpp>
 #include <weft/detail/diagnosis/inspection.hpp>
 #include <weft/detail/diagnosis/report_text.hpp>
@@ -9,7 +10,7 @@
 
 namespace weft::detail {
 
-class watchdog final : wait_monitor, overlay::listener {
+class watchdog final : wait_monitor, overlay::listener, described_set {
 public:
     [[gnu::cold]] watchdog(process_state& process, const job_map& map, overlay& over,
                            std::vector<endpoint_core*> endpoints, std::optional<clock::duration> stall_limit)
@@ -23,10 +24,14 @@ public:
         over.listen(*this);
         job_.monitor = this;
         job_.patience = std::min(job_.patience, stall_limit.value_or(job_.patience));
+        enlist();
     }
 
+    watchdog(watchdog&&) = delete;
+    ~watchdog() { delist(); }
+
     // For any thread.
-    [[gnu::cold]] std::string describe() {
+    [[gnu::cold]] std::string describe() override {
         const std::string lines = compose(inspect(), SIZE_MAX);
         return text(over_.name_of(map_.process), lines.empty() ? "" : ":", lines, "\n");
     }
@@ -82,7 +87,7 @@ private:
             answered = true;
             report(ranks.add(each, wait.serial, wait.until.reached));
         });
-        if (!answered) return clock::time_point::max();  // the next wave wakes it
+        if (!answered) return report(ranks.retry()), clock::time_point::max();  // the next wave wakes it
         return wait.next_answer = now + std::min((now - wait.since) / 4, longest_pause);
     }
 
@@ -128,8 +133,8 @@ private:
             return each.rank < 0 || each.rank >= map_.world_size();
         });
         std::vector<int> silent;
-        for (int process = 0; inquiry_.asks() && process < map_.processes(); ++process) {
-            if (inquiry_.answered.contains(process)) continue;
+        for (int process = 0; process < map_.processes(); ++process) {
+            if (!inquiry_.is_silent(process)) continue;
             silent.push_back(process);
             for (int rank = map_.start(process); rank < map_.start(process + 1); ++rank)
                 reports.push_back({rank, rank_state::silent});

@@ -90,11 +90,20 @@ public:
         standby_.notify();
     }
 
-    // True if no thread has polled for a while, and the caller is to. Relaxed: a doubled round does no harm.
+    // True if no thread has polled for a while, and the caller is to; it then calls end_round(). Relaxed: a
+    // doubled round does no harm.
     bool claim_round(clock::time_point now) noexcept {
         if (now < next_round_.load(std::memory_order_relaxed)) return false;
-        next_round_.store(now + round_interval, std::memory_order_relaxed);
+        next_round_.store(now + longest_interval, std::memory_order_relaxed);
         return true;
+    }
+
+    // Idle rounds over thousands of engines come seldom enough to stay a small part of one thread's time.
+    void end_round(clock::time_point start, bool advanced) noexcept {
+        constexpr int idle_share = 16;
+        const clock::duration pause = advanced ? round_interval : idle_share * (clock::now() - start);
+        next_round_.store(start + std::clamp(pause, round_interval, longest_interval),
+                          std::memory_order_relaxed);
     }
 
     // Makes the sleeper the watcher if there is none. Either way, it can be woken to take over.
@@ -116,6 +125,7 @@ public:
 private:
     // A round costs up to 1 µs with the network, so this keeps it near 2% of one thread.
     static constexpr clock::duration round_interval = 50us;
+    static constexpr clock::duration longest_interval = 5ms;
 
     [[gnu::cold]] void replace(const engine_list* removed, std::shared_ptr<engine_list> added) {
         auto all = std::make_shared<engine_lists>();

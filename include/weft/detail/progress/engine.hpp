@@ -149,6 +149,12 @@ public:
         if (level_ == thread_level::funneled) keep(agent.thread);
     }
 
+    // While a thread is on its way to attach, the background leaves a funneled endpoint to it.
+    [[gnu::cold]] void expect_agent(bool expected) noexcept {
+        const std::scoped_lock lock(mutex_);
+        if (level_ == thread_level::funneled && agents_.empty()) list_.mark(listing_, !expected);
+    }
+
     [[gnu::cold]] void detach(attachment& agent) noexcept {
         const std::scoped_lock lock(mutex_);
         if (std::erase(agents_, &agent) == 0) return;
@@ -165,7 +171,8 @@ public:
         if (!agents_.empty()) require_agent(call.operation);
         if (level == thread_level::funneled && has_agent_besides(&me))
             refuse(call, errc::thread_level, "several threads are attached: all but one must detach first");
-        if (level_.exchange(level) == level || agents_.empty()) return;
+        if (level_.exchange(level) == level) return;
+        if (agents_.empty()) return list_.mark(listing_, true);
         level == thread_level::funneled ? keep(&me) : give_up(&me);
     }
 
@@ -201,7 +208,7 @@ public:
     }
 
     comm_directory comms;
-    std::atomic<int> forming_groups{0};  // operations of agent groups that some members have yet to call
+    std::atomic<int> open_groups{0};  // operations that members of an agent group may yet call, or cancel
 
 protected:
     bool counted(bool advanced) noexcept { return activity_ += std::uint64_t{advanced}, advanced; }

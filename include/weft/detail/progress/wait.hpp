@@ -30,7 +30,10 @@ inline constexpr clock::duration own_yield_time = 3ms;
 }
 
 inline bool poll_background_if_due(thread_state& me, clock::time_point now) noexcept {
-    return background::get().claim_round(now) && poll_background(me);
+    if (!background::get().claim_round(now)) return false;
+    const bool advanced = poll_background(me);
+    background::get().end_round(now, advanced);
+    return advanced;
 }
 
 [[gnu::noinline]] inline void watch_background(const thread_state& me, wait_set& wakeups) {

@@ -116,22 +116,23 @@ WEFT_ENTRY_POINT progress_level progress_level_of(const endpoint_state& at) noex
 
 class agent_core {
 public:
-    explicit agent_core(const binding& wish) : affinity(wish) {}
+    agent_core(const binding& wish, survey& among) : affinity(wish), ranks(among) {}
 
     const affinity_scope affinity;
+    survey& ranks;  // the attachment keeps it alive
     const std::shared_ptr<thread_state> thread = thread_state::get().share();
     const std::shared_ptr<attachment> tie = std::make_shared<attachment>();
 };
 
 [[gnu::cold]] WEFT_ENTRY_POINT agent_core* attach(endpoint_state& at, const binding& wish, void* agent,
                                                   const void* type) {
-    auto made = std::make_unique<agent_core>(wish);
+    auto made = std::make_unique<agent_core>(wish, at.owner.watchdog->ranks);
     made->tie->endpoint = {at.owner.shared_from_this(), &at.core};
     made->tie->thread = made->thread.get();
     made->tie->agent = agent;
     made->tie->agent_type = type;
     at.core.attach(*made->tie);
-    at.owner.watchdog->ranks.note_agent(at.core);
+    made->ranks.note_agents(at.core, 1);
     made->thread->add(made->tie);
     return made.release();
 }
@@ -141,6 +142,7 @@ public:
     const bool own_thread = own->thread.get() == thread_state::current();
     if (own_thread && !own->tie->ended) own->thread->announce_detach(*own->tie);
     own->tie->endpoint->detach(*own->tie);
+    own->ranks.note_agents(*own->tie->endpoint, -1);
     if (own_thread) own->thread->prune();
 }
 

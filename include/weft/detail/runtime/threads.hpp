@@ -36,12 +36,13 @@ namespace weft::detail {
             record(index);
         }
         job.reason();  // if this thread halted the job, and then caught the exception itself
-        process.watchdog->report(
-            process.watchdog->ranks.note_return(process.endpoints[static_cast<std::size_t>(index)]->core));
+        process.watchdog->ranks.note_return(process.endpoints[static_cast<std::size_t>(index)]->core);
     };
 
+    make_room_for_sleepers(static_cast<unsigned>(count));
     process.watchdog->ranks.begin_run();
-++process.running;
+    ++process.running;
+    for (const auto& each : process.endpoints) each->core.expect_agent(true);
     std::forward_list<sized_thread> threads;
     for (int index = 0; index < count; ++index) {
         try {
@@ -53,7 +54,8 @@ namespace weft::detail {
         }
     }
     threads.clear();
---process.running;
+    for (const auto& each : process.endpoints) each->core.expect_agent(false);
+    --process.running;
     const bool unreported = job.reason() != nullptr && !job.reported.exchange(true);
     if (first) std::rethrow_exception(first);
     if (unreported) raise(job.reason()->code, "run: ", job.reason()->text);
