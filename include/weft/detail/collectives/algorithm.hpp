@@ -32,6 +32,11 @@ struct card_plan {
     std::byte* into = nullptr;
     card_data data;
 
+    // The same where card i stands for several ranks, and the source's is number `card`.
+    card_plan from_card(int card) const noexcept {
+        return {from, into, {data.bytes, static_cast<std::size_t>(card), data.op}};
+    }
+
     // An algorithm leaves the operation out. It refers to `op`, if there is one.
     card_plan with(const any_reduction& op) const noexcept {
         return {from, into, {data.bytes, data.source, op ? &op : nullptr}};

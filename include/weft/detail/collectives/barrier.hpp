@@ -7,7 +7,6 @@ namespace weft::detail {
 
 struct barrier {
     static constexpr collective kind = collective::barrier;
-    static constexpr bool led = true;
 
     static void check(call& /*c*/, const call_checker& /*is*/) noexcept {}
 
@@ -20,11 +19,6 @@ struct barrier {
     }
 
     static card_plan on_card(const call& /*c*/, int /*rank*/) noexcept { return {}; }
-
-    static void across(schedule& s, const call& c, const hierarchy& h) {
-        h.carry(
-            s, 1, [&](int /*slice*/) { portable(s, c); });
-    }
 };
 
 }  // namespace weft::detail

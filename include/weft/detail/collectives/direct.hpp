@@ -82,8 +82,11 @@ void for_each_piece(const blocks& cut, int first, int last, std::size_t offset, 
 // The data is cut into slices. In each process one rank, its carrier, takes a slice between the process's
 // buffers and the other processes, over its own worker. So each byte leaves a process once.
 struct hierarchy {
-    // Below this, a further carrier costs more in messages than it saves in copying.
-    static constexpr std::size_t least_slice = 32 << 10;
+    // A further carrier costs more in messages than it saves, unless it has this much to read from its
+    // process's ranks together. Its own slice lies between the other two.
+    static constexpr std::size_t least_work = 128 << 10;
+    static constexpr std::size_t shortest_slice = 512;
+    static constexpr std::size_t ample_slice = 32 << 10;
 
     team_buffers here;
     std::span<const int> starts;  // the first rank of each process, and then the size
@@ -99,8 +102,9 @@ struct hierarchy {
     }
 
     int slices_for(std::size_t bytes) const noexcept {
-        return static_cast<int>(
-            std::clamp<std::size_t>(bytes / least_slice, 1, static_cast<std::size_t>(widest)));
+        const auto ranks = static_cast<std::size_t>(widest);
+        const std::size_t least = std::clamp(least_work / ranks, shortest_slice, ample_slice);
+        return static_cast<int>(std::clamp<std::size_t>(bytes / least, 1, ranks));
     }
 
     // Calls build(slice) for the slices that this rank carries, with the carriers as the schedule's ranks.

@@ -1,11 +1,14 @@
 // Who is in a communicator. Its ranks in one process share one copy, and with it their team.
 #pragma once
 
+#include <weft/collectives/schedule.hpp>
 #include <weft/detail/api/set_calls.hpp>
 #include <weft/detail/collectives/team.hpp>
 #include <weft/detail/transport/router.hpp>
 
 namespace weft::detail {
+
+class host_cards;
 
 class rank_map {
 public:
@@ -15,12 +18,15 @@ public:
         std::vector<engine*> here;
         std::unordered_map<int, int> ranks_in;
         bool consecutive = true;
+        bool one_host = true;
+        const auto host_of = [&](int holder) { return job.hosts[static_cast<std::size_t>(holder)]; };
         for (int rank = 0, previous = -1; rank < size; ++rank) {
             const int world_rank = members[static_cast<std::size_t>(rank)];
             const int holder = job.process_of(world_rank);
             widest = std::max(widest, ++ranks_in[holder]);
             if (std::exchange(previous, holder) != holder) {
                 consecutive = consecutive && ranks_in[holder] == 1;
+                one_host = one_host && host_of(holder) == host_of(job.process);
                 if (holder == job.process) own_process = static_cast<int>(starts.size());
                 starts.push_back(rank);
             }
@@ -30,6 +36,9 @@ public:
         }
         consecutive ? starts.push_back(size) : starts.clear();
         if (tuned && widest > 1) local_team.emplace(std::move(here));
+        suits_host_cards = tuned && consecutive && one_host && !in_one_process();
+        if (local_team && consecutive) card_capacity = team::capacity;
+        if (!local_team && suits_host_cards) card_capacity = capacity_between(size);
         const auto gap = [](int a, int b) { return b != a + 1; };
         if (std::ranges::adjacent_find(members, gap) != members.end()) listed = std::move(members);
     }
@@ -45,6 +54,18 @@ public:
     }
 
     bool in_one_process() const noexcept { return std::ssize(local_ranks) == size; }
+
+    // These three need `starts`.
+    int processes() const noexcept { return static_cast<int>(starts.size()) - 1; }
+    int process_of(int rank) const noexcept {
+        return static_cast<int>(std::ranges::upper_bound(starts, rank) - starts.begin()) - 1;
+    }
+
+    // Runs `build` with the first rank of each process as the schedule's ranks.
+    void among_processes(schedule& s, auto build) const {
+        s.among(
+            own_process, processes(), [this](int of) { return starts[static_cast<std::size_t>(of)]; }, build);
+    }
 
     // One object for the ranks of this process to share, which the first to ask makes.
     template <class T>
@@ -63,8 +84,17 @@ public:
     int own_process = 0;           // in `starts`
     int widest = 0;
     std::optional<team> local_team;  // only if some process has several ranks
+    std::size_t card_capacity = 0;   // zero where no data goes on cards
+    bool suits_host_cards = false;
+    std::weak_ptr<host_cards> host;  // set by the first local rank, before a phase of the team
 
 private:
+    // Fewer processes have longer cards, since each reads as much in all.
+    static std::size_t capacity_between(int processes) noexcept {
+        return std::max<std::size_t>(card_tree::fan / static_cast<std::size_t>(processes), 1) *
+               team::capacity;
+    }
+
     mutable std::mutex mutex_;
     mutable std::shared_ptr<void> attachment_;
 };

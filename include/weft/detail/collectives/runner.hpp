@@ -107,7 +107,7 @@ private:
             case step::kind::wait: return messages_.done();
             case step::kind::sync:
                 if (begins()) on_.member->arrive({});
-                return on_.member->view().complete();
+                return on_.member->met(on_.member->others());
             case step::kind::share: return share();
             case step::kind::release: return on_.member->release(), true;
             case step::kind::follow: return on_.member->released();
@@ -138,7 +138,7 @@ private:
             if (work_->worth_sharing()) offer_to_helpers(work_);
         }
         advanced_ |= !work_->exhausted() && work_->work(end::front);
-        if (!work_->done()) return false;
+        if (!on_.member->released()) return false;
         work_->close();
         if (const size_dispute* const found = work_->dispute())
             on_.op->set_error(on_.op->site().failure(errc::mismatch, found->words(on_.op->sign())));

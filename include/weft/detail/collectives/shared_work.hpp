@@ -21,11 +21,11 @@ public:
         unit_ = divide_up(range_task::unit, grain) * grain;
         shares_ = here.size();
         if (how.shares == sharing::by_slice) {
+            const std::size_t least = divide_up(least_slice(shares_), what.element) * what.element;
             shares_ = static_cast<int>(
-                std::clamp<std::size_t>(what.agreed / grain, 1, static_cast<std::size_t>(shares_)));
-            slices_ = blocks::split(what.agreed, shares_, grain);
+                std::clamp<std::size_t>(what.agreed / least, 1, static_cast<std::size_t>(shares_)));
+            slices_ = blocks::split(what.agreed, shares_, least);
         }
-        finished_ = 0;
         exhausted_.store(0, std::memory_order_relaxed);  // published by the next line
         workers_ -= closed;
     }
@@ -44,24 +44,20 @@ public:
         return worked;
     }
 
-    // For the rank itself: whether all shares are done.
-    bool done() noexcept {
-        while (finished_ < shares_ && is_done(finished_)) ++finished_;
-        return finished_ == shares_;
-    }
-
-    // Once done.
-    const size_dispute* dispute() const noexcept {
-        for (int i = 0; i < shares_; ++i)
-            if (share(i).disagreement) return &share(i).dispute;
-        return nullptr;
-    }
+    // Once the team is released.
+    const size_dispute* dispute() const noexcept { return here_.members->dispute(here_.phase); }
 
     bool exhausted() const noexcept { return exhausted_.load(std::memory_order_relaxed) >= shares_; }
     bool worth_sharing() const noexcept { return std::max(call_->agreed, call_->share) > unit_; }
 
 private:
     static constexpr int closed = INT_MIN / 2;
+
+    // A slice is that much of every rank's buffers, so among more ranks a shorter one is worth a claim.
+    static std::size_t least_slice(int ranks) noexcept {
+        return std::clamp(std::bit_floor(range_task::unit / static_cast<std::size_t>(ranks)), apart,
+                          tile_bytes);
+    }
 
     team::share& share(int index) const noexcept { return here_.members->share_of(here_.phase, index); }
 
@@ -74,11 +70,10 @@ private:
         return std::max<std::size_t>(divide_up(bytes_in(index), unit_), 1);
     }
 
-    bool is_done(int index) const noexcept { return share(index).units.done() == units_in(index); }
-
     // Relaxed: `exhausted_` only saves looking at shares again.
     bool claim_and_work(end from) {
         for (int passed = exhausted_.load(std::memory_order_relaxed); passed < shares_; ++passed) {
+            if (here_.members->released(here_.phase)) break;
             const int index = (here_.own + passed) % shares_;
             const std::size_t units = units_in(index);
             const auto [first, count] =
@@ -90,16 +85,15 @@ private:
             const std::size_t start = how_->shares == sharing::by_slice ? slices_.offset(index) : 0;
             const std::size_t size = std::min(count * unit_, bytes_in(index) - first * unit_);
             how_->work(here_, *call_, index, start + first * unit_, size);
-            if (share(index).units.count_done(count) == units && all_done()) here_.members->notify_all();
+            if (share(index).units.count_done(count) == units) finish(index);
             return true;
         }
         return false;
     }
 
-    bool all_done() const noexcept {
-        for (int i = 0; i < shares_; ++i)
-            if (!is_done(i)) return false;
-        return true;
+    void finish(int index) const noexcept {
+        if (here_.members->count_off(static_cast<std::size_t>(index), static_cast<std::size_t>(shares_)))
+            here_.members->release(here_.phase);
     }
 
     job_state& job_;
@@ -109,7 +103,6 @@ private:
     std::size_t unit_ = 0;
     int shares_ = 0;
     blocks slices_;
-    int finished_ = 0;
     std::atomic<int> exhausted_{0};
     std::atomic<int> workers_{closed};
 };

@@ -108,7 +108,7 @@ template <class Collective, std::size_t Bytes = 0>
     using attempt = collective_queue::attempt;
     thread_state* const me = thread_state::current();
     attempt outcome = attempt::declined;
-    if (comm.collectives.has_cards() && comm.at.held_by(me) && given.who.group == nullptr && !comm.observed &&
+    if (comm.at.held_by(me) && comm.collectives.has_cards() && given.who.group == nullptr && !comm.observed &&
         !me->in_handler && algorithm_for(comm, Collective::kind).on_card != nullptr) {
         call what;
         std::vector<std::size_t> unused;
