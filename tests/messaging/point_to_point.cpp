@@ -1,4 +1,4 @@
-#include "support/harness.hpp"
+#include "support/internals.hpp"
 
 #include <cstring>
 #include <numeric>
@@ -284,12 +284,16 @@ TEST_CASE("a flood is held at its sender, and does not block a message whose rec
             }
             world.sendrecv(0, other, token, other, 2);
             const auto buffered = std::ranges::count_if(requests, &weft::request::done);
-            CHECK(buffered * sizeof values[0] <= 512 << 10);
+            CHECK(buffered * sizeof values[0] <= weft::detail::credit_window);
             world.send(0, other, 3);
             weft::wait_all(requests);
         } else {
             world.recv(token, other, 2);
             world.sendrecv(0, other, token, other, 2, 3);
+            std::size_t kept = 0;
+            core_of(world).in.for_each_unmatched(
+                [&](const auto& each) { kept += each.copy.data() != nullptr ? each.offer.bytes : 0; });
+            CHECK((kept > 0 && kept <= weft::detail::credit_window));
             for (auto& each : values) world.recv(each, other, 1);
             CHECK(std::ranges::all_of(values,
                                       [i = 0](const auto& each) mutable { return each.back() == i++; }));

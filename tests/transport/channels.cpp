@@ -30,9 +30,10 @@ TEST_CASE("a send finds the credit that came back behind other packets" * doctes
     receiver.world().send(word, 0), sender.world().recv(word, 1);
 
     // All the credit is spent, and comes back while only the receiver is driven.
+    const std::size_t paid_for = weft::detail::credit_window / sent.size();
     std::vector<weft::request> requests;
-    for (int i = 0; i < 31; ++i) requests.push_back(sender.world().isend(sent, 1));
-    for (int i = 0; i < 31; ++i) {
+    for (std::size_t i = 0; i < paid_for; ++i) requests.push_back(sender.world().isend(sent, 1));
+    for (std::size_t i = 0; i < paid_for; ++i) {
         const weft::request receiving = receiver.world().irecv(got, 0);
         while (!receiving.done()) core_of(receiver.world()).poll(weft::detail::effort::light);
     }
@@ -70,8 +71,12 @@ TEST_CASE("a ring never takes old payload for a packet" * doctest::test_suite("a
 
 TEST_CASE("rings that have gone cold still deliver" * doctest::test_suite("alone")) {
     on_threads(24, [](weft::comm& world) {
+        const auto& polled = core_of(world).process.endpoints.members[0]->polled();
         for (int round = 0; round < 4; ++round) {
             int value = 0;
+            for (int i = 0; round == 0 && i < 20 * (world.rank() == 0 ? world.size() - 1 : 1);
+                 ++i)  // makes the rings
+                world.rank() == 0 ? void(world.recv(value, weft::any_source, 1)) : world.send(i, 0, 1);
             if (world.rank() != 0) {
                 world.sendrecv(round, 0, value, 0);
                 continue;
@@ -80,10 +85,12 @@ TEST_CASE("rings that have gone cold still deliver" * doctest::test_suite("alone
                 world.recv(value, weft::any_source);
                 CHECK(value == round);
             }
-            for (const auto end = std::chrono::steady_clock::now() + 50ms;
-                 std::chrono::steady_clock::now() < end;) {
+            for (const auto end = std::chrono::steady_clock::now() + 10s;
+                 polled.size() > 16 && std::chrono::steady_clock::now() < end;) {
                 weft::this_thread::progress();
             }
+            CHECK(polled.size() <= 16);
+            for (int i = 1; i < world.size(); ++i) CHECK(core_of(world).peer(i).in.get() != nullptr);
             for (int i = 1; i < world.size(); ++i) world.send(0, i);
         }
     });

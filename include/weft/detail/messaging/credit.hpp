@@ -11,8 +11,9 @@
 
 namespace weft::detail {
 
-// A message's bytes, and what it takes to file it.
-constexpr std::size_t charge_for(std::size_t bytes) noexcept { return bytes + 128; }
+// Filing a message takes room however short it is.
+inline constexpr std::size_t least_charge = 128;
+constexpr std::size_t charge_for(std::size_t bytes) noexcept { return std::max(bytes, least_charge); }
 
 // One endpoint's account with a peer, in both directions.
 template <std::int64_t Window>

@@ -38,7 +38,7 @@ public:
     traffic_count traffic() noexcept { return network() != nullptr ? network()->traffic() : traffic_count{}; }
 
     // False while it has work that rounds alone will bring about, though the last did nothing.
-    bool settled() const noexcept { return !in.has_deferred(); }
+    bool settled() const noexcept { return !in.has_deferred() && !local_.has_deferred(); }
 
     // Sends a small message if that takes no operation. `header` gives its envelope.
     [[gnu::always_inline]] bool try_send(int to, const packet_header& header, byte_view data) {
@@ -49,7 +49,7 @@ public:
     // The same from one agent to another of this endpoint. Delivering it now spares the receiver the lock.
     [[gnu::noinline]] bool try_hand_over(const packet_header& header, byte_view data) {
         detail::peer& self = peer(world_rank());
-        const bool in_order = self.sends.empty() && self.out.position() == self.in.position();
+        const bool in_order = self.quick_below != 0 && self.out.position() == self.in.position();
         if (!in_order || data.size() > local_ring_shape.max_payload ||
             !self.credit.covers(charge_for(data.size())))
             return false;
@@ -70,7 +70,7 @@ public:
             return await_and_take(*from, key, into, sizes, 0);
         if (!carries(*header, key, 0)) return declined;
         copy_short(into.data(), reinterpret_cast<const std::byte*>(header + 1), into.size());
-        return pass(*from, 0, charge_for(into.size()), into.size());
+        return pass(*from, 0, least_charge, into.size());
     }
 
     // The same for a message of just this size, from a collective with this check.
@@ -86,7 +86,7 @@ public:
         if (job().halted()) return;
         job().guard([&] {
             detail::peer& to = peer(op.destination);
-            if (!to.credit.covers(credit_window / 8)) poll_rings();  // more may have come
+            if (!to.credit.covers(largest_buffered)) collect_credit(to);
             out.send(to, op);
         });
     }
@@ -134,6 +134,7 @@ public:
             if (out.stalled()) advanced |= out.flush();
             if (remote_.sending()) advanced |= remote_.send_fragments();
             if (in.has_deferred()) advanced |= in.do_deferred(false);
+            if (local_.has_deferred()) advanced |= local_.do_deferred(false);
             if (local_.copying()) advanced |= local_.copy();
             hooks_.for_each([&](progress_hook& each) { advanced |= each.advance(); });
             if (due_ != nullptr) advanced |= std::exchange(due_, nullptr)->run();
@@ -203,6 +204,7 @@ private:
         bool advanced = false;
         job().guard([&] {
             advanced = in.has_deferred() && in.do_deferred(true);
+            advanced |= local_.has_deferred() && local_.do_deferred(true);
             out.arm();
             remote_.arm();
             if (network() != nullptr) network()->arm(wakeups);
@@ -281,6 +283,22 @@ private:
         return network()->open_rings() || advanced;
     }
 
+    // A round of the link may take a system call, which is not worth it behind other sends that wait.
+    [[gnu::noinline]] void collect_credit(const detail::peer& from) {
+        deliver_mail();
+        poll_rings();
+        if (from.way->incoming() == transport::network && from.sends.empty()) poll_link();
+    }
+
+    void on_parcel(int rank, const packet_header& header, byte_view payload) override {
+        const auto take = [this](detail::peer& from, const packet_header& own, byte_view data) {
+            return on_packet(from, own, data), true;
+        };
+        detail::peer& from = peer(rank);
+        drain_all(from, take);
+        take(from, header, payload);
+    }
+
     void arrived(int rank, byte_view packet) override {
         detail::peer& from = peer(rank);
         from.way->receive(packet, [&](const packet_header& header, byte_view payload) {
@@ -296,7 +314,11 @@ private:
             case packet_kind::eager: return in.on_eager(from, header, payload);
             case packet_kind::announce:
                 return in.on_announce(from, header, wire_reader(payload).value<announcement>());
-            case packet_kind::credit: return from.credit.regain(header.context);
+            case packet_kind::credit: return from.credit.regain(header.context), from.held.note_credit();
+            case packet_kind::held: return in.backlogs.add(from, {header.context, header.source, header.tag});
+            case packet_kind::none_held: return in.backlogs.forget(from);
+            case packet_kind::demand:
+                return from.held.on_demand({header.context, header.source, header.tag}, from.sends);
             case packet_kind::bundle:
                 return bundle::for_each(wire_reader(payload), [&](const packet_header& own, byte_view data) {
                     on_packet(from, own, data);

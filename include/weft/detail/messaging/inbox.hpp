@@ -50,8 +50,9 @@ public:
 
     std::optional<status> probe(const envelope& wanted) {
         const auto* const kept = static_cast<message*>(matcher_.find(wanted));
-        if (kept == nullptr) return std::nullopt;
-        return status{kept->key().source, kept->key().tag, kept->offer.bytes};
+        if (kept != nullptr) return status{kept->key().source, kept->key().tag, kept->offer.bytes};
+        backlogs.demand_if([&](const envelope& key) { return overlap(wanted, key); }, demander{out_});
+        return std::nullopt;
     }
 
     [[gnu::always_inline]] void on_eager(peer& from, const packet_header& header, byte_view data) {
@@ -65,17 +66,20 @@ public:
     }
 
     void on_announce(peer& from, const packet_header& header, const announcement& offer) {
-        expect(offer.charge == 0 || offer.bytes <= largest_buffered, "it is too long to be buffered");
+        expect(offer.terms != buffering::paid || offer.bytes <= largest_buffered,
+               "it is too long to be buffered");
         const envelope key{header.context, header.source, header.tag};
         receive_op* const op = match(key);
         if (op == nullptr || op->group != nullptr)
             return place(std::make_unique<message>(from, header.check, offer), key, op);
         underway_.push_back(*op);
-        from.rendezvous->fetch(from, *op, offer, op->admit(key, offer.bytes, header.check));
+        from.rendezvous->fetch(from, *op, offer, op->admit(key, offer.bytes, header.check, offer.type));
         out_.refund(from, offer.charge);
     }
 
-    bool has_deferred() const noexcept { return !gated_.empty() || !bufferable_.empty(); }
+    bool has_deferred() const noexcept {
+        return !gated_.empty() || !bufferable_.empty() || backlogs.needs_check(matcher_);
+    }
 
     [[gnu::noinline]] bool do_deferred(bool hurry) {
         bool advanced = false;
@@ -91,12 +95,14 @@ public:
         }
         if (!bufferable_.empty() && (hurry || ++rounds_unbuffered_ > rounds_before_buffering))
             advanced |= buffer();
+        if (backlogs.needs_check(matcher_)) advanced |= backlogs.check(matcher_, hurry, demander{out_});
         return advanced;
     }
 
     // Moves the receives that wait here to `underway`, and drops the messages.
     [[gnu::cold]] void clear() noexcept {
         gated_.clear();
+        backlogs.clear();
         while (!bufferable_.empty()) bufferable_.pop_front();
         matcher_.drain(
             [&](posted& node) {
@@ -107,8 +113,15 @@ public:
             [](unexpected& kept) { delete static_cast<message*>(&kept); });
     }
 
+    peer_backlogs backlogs;
+
 private:
     using message = early_message;
+
+    struct demander {
+        outbox& out;
+        void operator()(peer& from, const envelope& key) const { out.demand(from, key); }
+    };
 
     struct gated {
         receive_op* op;
@@ -127,7 +140,9 @@ private:
     [[gnu::noinline]] void keep_eager(peer& from, const packet_header& header, byte_view data,
                                       receive_op* op) {
         auto kept = std::make_unique<message>(
-            from, header.check, announcement{.bytes = data.size(), .charge = charge_for(data.size())});
+            from, header.check,
+            announcement{.bytes = data.size(),
+                         .charge = static_cast<std::uint32_t>(charge_for(data.size()))});
         copy_bytes(kept->copy.allocate(data.size()).data(), data.data(), data.size());
         place(std::move(kept), {header.context, header.source, header.tag}, op);
     }
@@ -141,7 +156,7 @@ private:
         }
         message& filed = *kept.release();
         matcher_.keep(filed, key, first);
-        if (filed.copy.data() != nullptr || filed.offer.charge == 0) return;
+        if (filed.copy.data() != nullptr || filed.offer.terms != buffering::paid) return;
         if (bufferable_.empty()) rounds_unbuffered_ = 0;
         bufferable_.push_back(filed);
     }
@@ -161,7 +176,7 @@ private:
             const auto watched = std::ranges::find(gated_, &op, &gated::op);
             if (watched != gated_.end()) return void(watched->parked = std::move(kept));
         }
-        const std::size_t bytes = op.admit(kept->key(), kept->offer.bytes, kept->check);
+        const std::size_t bytes = op.admit(kept->key(), kept->offer.bytes, kept->check, kept->offer.type);
         if (kept->copy.data() != nullptr) {
             unpack(op.buffer, 0, {kept->copy.data(), bytes});
             op.unlink_and_finish();

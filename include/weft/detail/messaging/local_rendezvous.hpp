@@ -1,4 +1,6 @@
 // Moves an announced message within a process: one copy, from buffer to buffer.
+//
+// If the receiver does not come for one that may be buffered, the sender copies it aside and ends the send.
 #pragma once
 
 #include <weft/detail/messaging/peer.hpp>
@@ -59,18 +61,31 @@ private:
     invitation invitation_;
 };
 
-// A ticket is the address of the send.
+// A ticket is the address of the send or, if that may be buffered, of its claim.
 class local_rendezvous final : public rendezvous {
 public:
     local_rendezvous(engine& own, const local_endpoints& process, lent_threads& lent) noexcept
         : own_(own), process_(process), lent_(lent) {}
 
-    announcement announce(send_op& op, bool may_buffer) override {
+    std::size_t most_buffered(const peer& /*to*/) const noexcept override { return largest_buffered; }
+
+    void announce(send_op& op, announcement& offer) override {
         pack_if_sparse(op);
         op.copies = &copies_;
-        const std::byte* const start = op.buffer.contiguous() ? op.buffer.data : nullptr;
-        return {op.buffer.size, reinterpret_cast<std::uint64_t>(&op), reinterpret_cast<std::uint64_t>(start),
-                may_buffer ? charge_for(op.buffer.size) : 0};
+        offer.start = reinterpret_cast<std::uint64_t>(op.buffer.contiguous() ? op.buffer.data : nullptr);
+        offer.ticket = reinterpret_cast<std::uint64_t>(&op);
+        if (offer.terms == buffering::never) return;
+        auto* const made = new claim(*this, op);
+        (offer.terms == buffering::paid ? paid_ : other_claims_).push_back(*made);
+        offer.ticket = reinterpret_cast<std::uint64_t>(made);
+    }
+
+    bool release(peer& /*to*/, send_op& op, std::size_t charge) override {
+        claim& own = claim_of(op.ticket);
+        own.late_charge = charge;
+        list<claim>::remove(own);
+        paid_.push_back(own);
+        return true;
     }
 
     void fetch(peer& from, receive_op& op, const announcement& offer, std::size_t bytes) override {
@@ -85,24 +100,42 @@ public:
     bool try_copy(peer& from, const announcement& offer, const region& into, std::size_t bytes) override {
         const job_state::access access(own_.job());
         if (!access) return false;
-        // NOLINTNEXTLINE(performance-no-int-to-ptr)
-        auto* const start = reinterpret_cast<std::byte*>(offer.start);
-        copy_portion(into, 0, start != nullptr ? region{start, offer.bytes} : send_of(offer.ticket).buffer, 0,
-                     bytes, bytes);
+        copy_portion(into, 0, take_data(offer), 0, bytes, bytes);
+        mail* const sender = offer.terms == buffering::never ? static_cast<mail*>(&send_of(offer.ticket))
+                                                             : &claim_of(offer.ticket);
         // A packet is the cheaper way to say so, but mail never has to wait for room.
         if (from.out.get() != nullptr && from.out.reserve(0) != nullptr)
-            from.publish({.kind = packet_kind::copied, .context = offer.ticket});
+            from.publish({.kind = packet_kind::copied, .context = reinterpret_cast<std::uint64_t>(sender)});
         else
-            process_.find(from.rank)->owner.post(send_of(offer.ticket));
+            process_.find(from.rank)->owner.post(*sender);
         return true;
     }
 
     void on_packet(peer& /*from*/, const packet_header& header, byte_view /*payload*/) override {
-        send_of(header.context).unlink_and_finish();
+        reinterpret_cast<mail*>(header.context)->deliver();  // NOLINT(performance-no-int-to-ptr)
+    }
+
+    // Whether sends wait for their receivers that need not.
+    bool has_deferred() const noexcept { return !paid_.empty(); }
+
+    // Ends those sends, once no receiver has taken anything for a while.
+    [[gnu::noinline]] bool do_deferred(bool hurry) {
+        if (!hurry && idle_rounds_ < rounds_before_buffering) return ++idle_rounds_, false;
+        while (!paid_.empty()) {
+            claim& first = paid_.pop_front();
+            other_claims_.push_back(first);
+            if (first.set_aside()) idle_rounds_ = rounds_before_buffering;
+        }
+        return true;
     }
 
     bool copying() const noexcept { return !copies_.empty(); }
-    void clear() noexcept { copies_.clear(); }
+
+    void clear() noexcept {
+        copies_.clear();
+        for (list<claim>* claims : {&paid_, &other_claims_})
+            while (!claims->empty()) delete &claims->pop_front();
+    }
 
     [[gnu::noinline]] bool copy() noexcept {
         for (; !copies_.empty(); copies_.pop_front())
@@ -111,8 +144,53 @@ public:
     }
 
 private:
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    static_assert(largest_buffered < cooperative_copy::smallest);
+
+    // A little more than a wait spins. A receiver that is at work comes sooner, and copies the message just
+    // once.
+    static constexpr int rounds_before_buffering = 256;
+
+    // Decides which side reads a send's buffer. It is the sender's, and delivered once the receiver is done.
+    struct claim final : mail, list_hook<claim>, recycled {
+        claim(local_rendezvous& at, send_op& op) noexcept : owner(at), to(*op.to), send(&op) {}
+
+        // False if the receiver was first.
+        bool set_aside() {
+            if (decided) return false;
+            pack(send->buffer, 0, aside.allocate(send->buffer.size));
+            if (decided.exchange(true)) return false;
+            std::exchange(send, nullptr)->deliver();
+            return true;
+        }
+
+        void deliver() noexcept override {
+            owner.idle_rounds_ = 0;
+            to.credit.regain(late_charge);
+            if (send != nullptr) send->deliver();
+            list<claim>::remove(*this);
+            delete this;
+        }
+
+        std::atomic<bool> decided{false};
+        local_rendezvous& owner;
+        peer& to;
+        send_op* send;
+        std::size_t late_charge = 0;  // paid after the announcement, so the receiver does not return it
+        small_buffer<0> aside;
+    };
+
+    // NOLINTBEGIN(performance-no-int-to-ptr)
     static send_op& send_of(std::uint64_t ticket) noexcept { return *reinterpret_cast<send_op*>(ticket); }
+    static claim& claim_of(std::uint64_t ticket) noexcept { return *reinterpret_cast<claim*>(ticket); }
+
+    // For the receiver: where the data is, and now stays.
+    static region take_data(const announcement& offer) noexcept {
+        claim* const shared = offer.terms != buffering::never ? &claim_of(offer.ticket) : nullptr;
+        if (shared != nullptr && shared->decided.exchange(true)) return {shared->aside.data(), offer.bytes};
+        if (offer.start != 0) return {reinterpret_cast<std::byte*>(offer.start), offer.bytes};
+        return (shared != nullptr ? *shared->send : send_of(offer.ticket)).buffer;
+    }
+    // NOLINTEND(performance-no-int-to-ptr)
 
     // A receiver that read such a buffer would fetch a cache line for each few bytes, and take it from a core
     // that is about to write there: ten times the cost of packing. Long messages go without, to spare memory.
@@ -142,6 +220,9 @@ private:
     const local_endpoints& process_;
     lent_threads& lent_;
     copy_queue copies_;
+    list<claim> paid_;  // and not looked at since
+    list<claim> other_claims_;
+    int idle_rounds_ = 0;
 };
 
 }  // namespace weft::detail

@@ -13,6 +13,13 @@
 
 namespace weft::detail {
 
+// Whether some message fits both. Either may have wildcards.
+constexpr bool overlap(const envelope& a, const envelope& b) noexcept {
+    return a.context == b.context &&
+           (a.source == b.source || a.source == any_source || b.source == any_source) &&
+           (a.tag == b.tag || a.tag == any_tag || b.tag == any_tag);
+}
+
 struct posted : queue_node {
     std::uint64_t order;
 };
@@ -38,6 +45,15 @@ public:
     bool is_next(const envelope& key) noexcept {
         return messages_.front(key) == nullptr && earliest(key) == nullptr;
     }
+
+    // Whether a receive is posted for such a message. With any_tag that takes a search, counted in `steps`.
+    bool awaits(const envelope& key, std::size_t& steps) noexcept {
+        if (key.tag != any_tag) return ++steps, earliest(key) != nullptr;
+        return receives_.any_of([&](const envelope& wanted) { return overlap(wanted, key); }, steps);
+    }
+
+    // The receives that have ever been posted.
+    std::uint64_t posts() const noexcept { return wild_.posts; }
 
     // In the order of their arrival.
     void for_each_message(auto visit) { arrivals_.for_each(visit); }

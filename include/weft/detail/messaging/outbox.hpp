@@ -1,7 +1,8 @@
 // The sending side of an endpoint: it chooses each message's protocol, and holds what waits for room.
 //
 // A message that fits a packet goes eagerly, for credit. Any other is announced, and its data stays until it
-// is matched. So no message whose receive is posted is ever held up.
+// is matched. Without credit, the user's messages wait here until the receiver demands them, and those of
+// collectives are announced at once. So no message whose receive is posted is ever held up for good.
 #pragma once
 
 #include <weft/detail/messaging/bundle.hpp>
@@ -18,22 +19,34 @@ public:
     // Straight into the ring, if nothing waits before it. `label` gives its envelope. All that is unusual is
     // a tail call, so that the usual case saves no register.
     [[gnu::always_inline]] static bool try_send(peer& to, const packet_header& label, byte_view data) {
-        if (data.size() >= to.quick_below || !to.credit.covers(charge_for(data.size()))) return false;
+        if (data.size() >= to.quick_below) return false;
         if (data.size() > ring_shape::one_line || !to.out.has_clean_line())
             return try_send_lines(to, data, {label.context, label.source, label.tag}, label.check);
-        to.credit.spend(charge_for(data.size()));
+        if (!to.credit.covers(least_charge)) return false;
+        to.credit.spend(least_charge);
         to.out.write_line(eager({label.context, label.source, label.tag}, label.check, data), data.data());
         return !to.reader_may_sleep() || wake_reader(to);
     }
 
     void send(peer& to, send_op& op) {
-        list<transfer>::remove(op);
-        to.sends.push_back(op);
+        if (is_collective(op.context())) {
+            if (!to.sends.empty()) flush_sends(to);  // it passes only those that cannot leave
+            move(op, to.collective_sends);
+        } else {
+            to.held.note_added(op);
+            move(op, to.sends);
+        }
         to.quick_below = 0;
         op.queue = this;
         op.to = &to;
         stall(to);
         if (!bundles(to) || !holds(++to.burst) || !bundle::admits(op)) flush_sends(to);
+    }
+
+    // For an announced send whose data the receiver has asked for.
+    void send_cleared(peer& to, send_op& op) noexcept {
+        move(op, to.cleared);
+        stall(to);
     }
 
     // Control packets are copied, keep their order, and pass the messages that wait.
@@ -64,8 +77,10 @@ public:
     }
 
     [[gnu::noinline]] void return_credit(peer& to) {
-        send_control(to, {.kind = packet_kind::credit, .context = to.credit.take_debt()});
+        send_urgent(to, {.kind = packet_kind::credit, .context = to.credit.take_debt()});
     }
+
+    void demand(peer& from, const envelope& key) { send_urgent(from, about(packet_kind::demand, key)); }
 
     bool stalled() const noexcept { return !stalled_.empty(); }
 
@@ -75,31 +90,46 @@ public:
             to.burst = 0;
             advanced |= flush_controls(to);
             advanced |= flush_sends(to);
-            if (to.controls.empty() && to.sends.empty()) list<peer>::remove(to);
+            if (to.controls.empty() && !to.has_sends()) list<peer>::remove(to);
         });
         return advanced;
     }
 
     void arm() noexcept {
-        stalled_.for_each([](const peer& to) { to.await_room(); });
+        stalled_.for_each([](const peer& to) { to.way->await_room(); });
     }
 
     // Moves the sends that wait here to `underway`, and forgets all else.
     void clear() noexcept {
         while (!stalled_.empty()) {
             peer& to = stalled_.pop_front();
-            while (!to.sends.empty()) take_first(to);
+            for (list<transfer>* queue : {&to.cleared, &to.unpaid, &to.collective_sends, &to.sends})
+                while (!queue->empty()) take_first(to, *queue);
             to.controls.clear();
         }
     }
 
 private:
+    enum class outcome { sent, blocked, no_credit };
+
+    // Messages that are announced in any case may overdraw the credit by this much: 1,024 envelopes.
+    static constexpr std::int64_t overdraft = 128 << 10;
+
     // The first sends of a burst leave at once, and the rest in bundles or with the next round.
     static constexpr unsigned unheld_sends = 8;
     static constexpr unsigned sends_per_bundle = 64;
 
     static bool holds(unsigned burst) noexcept {
         return burst > unheld_sends && burst % sends_per_bundle != 0;
+    }
+
+    static void move(transfer& op, list<transfer>& to) noexcept {
+        list<transfer>::remove(op);
+        to.push_back(op);
+    }
+
+    static packet_header about(packet_kind kind, const envelope& key) noexcept {
+        return {.kind = kind, .source = key.source, .tag = key.tag, .context = key.context};
     }
 
     static packet_header eager(const envelope& key, std::uint8_t check, byte_view data) noexcept {
@@ -113,6 +143,7 @@ private:
     }
 
     [[gnu::noinline]] static bool try_send_lines(peer& to, byte_view data, envelope key, std::uint8_t check) {
+        if (!to.credit.covers(charge_for(data.size()))) return false;
         std::byte* const slot = to.out.reserve(data.size());
         if (slot == nullptr) return false;
         copy_bytes(slot, data.data(), data.size());
@@ -138,11 +169,21 @@ private:
         if (!list<peer>::linked(to)) stalled_.push_back(to);
     }
 
-    send_op& take_first(peer& to) noexcept {
-        auto& op = static_cast<send_op&>(to.sends.pop_front());
-        underway_.push_back(op);
+    send_op& take_first(peer& to, list<transfer>& queue) noexcept {
+        auto& op = static_cast<send_op&>(queue.front());
+        move(op, underway_);
         op.queue = nullptr;
+        if (&queue == &to.sends) to.held.note_sent();
         return op;
+    }
+
+    // For a call that may be this endpoint's last for long. Within a process it always leaves at once.
+    void send_urgent(peer& to, const packet_header& header) {
+        send_control(to, header);
+        do {
+            if (to.controls.empty()) return;
+            to.way->await_room();
+        } while (flush_controls(to));
     }
 
     void write_control(peer& to, packet_header header, std::size_t size,
@@ -171,54 +212,99 @@ private:
 
     [[gnu::noinline]] bool flush_sends(peer& to) {
         bool advanced = false;
-        while (!to.sends.empty()) {
-            if (!(bundles(to) && dispatch_bundle(to)) && !dispatch(to)) return advanced;
+        while (!to.cleared.empty() && release_first(to, to.cleared, 0)) advanced = true;
+        while (!to.unpaid.empty() && pay_first(to)) advanced = true;
+        advanced |= flush_queue(to, to.collective_sends);
+        advanced |= flush_queue(to, to.sends);
+        if (to.sends.empty() && !to.held.empty()) {
+            to.held.clear();
+            send_control(to, {.kind = packet_kind::none_held});
             advanced = true;
         }
-        if (to.out.get() != nullptr) to.quick_below = to.out.max_payload() + 1;
+        if (!to.has_sends() && to.way->direct()) to.quick_below = to.out.max_payload() + 1;
         return advanced;
     }
 
-    // Sends the first that waits. False if it has to go on waiting.
-    bool dispatch(peer& to) {
-        auto& op = static_cast<send_op&>(to.sends.front());
+    bool pay_first(peer& to) {
+        const std::size_t charge = charge_for(to.unpaid.front().buffer.size);
+        return to.credit.covers(charge) && release_first(to, to.unpaid, charge);
+    }
+
+    bool release_first(peer& to, list<transfer>& queue, std::size_t charge) {
+        send_op& op = take_first(to, queue);
+        if (to.rendezvous->release(to, op, charge)) return to.credit.spend(charge), true;
+        list<transfer>::remove(op);
+        queue.push_front(op);
+        return false;
+    }
+
+    bool flush_queue(peer& to, list<transfer>& queue) {
+        const auto tell = [&](const envelope& key) { send_control(to, about(packet_kind::held, key)); };
+        bool advanced = false;
+        for (; !queue.empty(); advanced = true) {
+            if (bundles(to) && dispatch_bundle(to, queue)) continue;
+            const outcome first = dispatch(to, queue);
+            if (first == outcome::no_credit) advanced |= to.held.report(queue, tell);
+            if (first != outcome::sent) break;
+        }
+        return advanced;
+    }
+
+    // Sends the first that waits.
+    outcome dispatch(peer& to, list<transfer>& queue) {
+        auto& op = static_cast<send_op&>(queue.front());
         if (const group_call::gate gate = gate_of(op.group); gate != group_call::gate::open) [[unlikely]] {
-            if (gate == group_call::gate::closed) return false;
+            if (gate == group_call::gate::closed) return outcome::blocked;
             op.set_error(op.group->fault());
-            take_first(to).unlink_and_finish();
-            return true;
+            take_first(to, queue).unlink_and_finish();
+            return outcome::sent;
         }
         const std::size_t bytes = op.buffer.size;
-        const bool may_buffer =
-            !op.synchronous && bytes <= largest_buffered && to.credit.covers(charge_for(bytes));
-        const bool whole = may_buffer && bytes <= to.way->max_payload();
+        const bool fits = !op.synchronous && bytes <= to.way->max_payload();
+        const bool has_credit =
+            fits ? to.credit.covers(charge_for(bytes)) : to.credit.available() > -overdraft;
+        if (!has_credit && &queue == &to.sends && !to.held.demanded()) return outcome::no_credit;
+        const bool whole = fits && has_credit;
         packet_header header = op.header;
         header.size = static_cast<std::uint16_t>(whole ? bytes : sizeof(announcement));
         std::byte* const slot = to.way->reserve(header.size);
-        if (slot == nullptr) return false;
+        if (slot == nullptr) return outcome::blocked;
 
-        take_first(to);
+        take_first(to, queue);
         if (whole) {
             pack(op.buffer, 0, {slot, bytes});
             to.credit.spend(charge_for(bytes));
             if (to.way->commit(header, &op)) op.unlink_and_finish();
         } else {
-            const announcement offer = to.rendezvous->announce(op, may_buffer);
-            to.credit.spend(offer.charge);
+            const announcement offer = announce(to, op, has_credit);
             std::memcpy(slot, &offer, sizeof offer);
             header.kind = packet_kind::announce;
             to.way->commit(header);
         }
-        return true;
+        return outcome::sent;
+    }
+
+    static announcement announce(peer& to, send_op& op, bool has_credit) {
+        announcement offer{.bytes = op.buffer.size, .type = op.on_announce()};
+        if (!op.synchronous && offer.bytes <= to.rendezvous->most_buffered(to))
+            offer.terms = to.credit.covers(charge_for(offer.bytes)) ? buffering::paid : buffering::once_paid;
+        if (has_credit)
+            offer.charge =
+                static_cast<std::uint32_t>(charge_for(offer.terms == buffering::paid ? offer.bytes : 0));
+        to.rendezvous->announce(op, offer);
+        op.ticket = offer.ticket;
+        to.credit.spend(offer.charge);
+        if (offer.terms == buffering::once_paid) move(op, to.unpaid);
+        return offer;
     }
 
     // False unless the first two sends, at least, have left in one packet.
-    [[gnu::noinline]] bool dispatch_bundle(peer& to) {
-        if (&to.sends.front() == &to.sends.back() || to.way->reserve(0) == nullptr) return false;
+    [[gnu::noinline]] bool dispatch_bundle(peer& to, list<transfer>& queue) {
+        if (&queue.front() == &queue.back() || to.way->reserve(0) == nullptr) return false;
         const std::size_t most = to.way->max_payload();
         std::size_t size = 0;
         std::size_t charge = 0;
-        std::size_t count = to.sends.count_while([&](const transfer& each) {
+        std::size_t count = queue.count_while([&](const transfer& each) {
             const auto& op = static_cast<const send_op&>(each);
             const bool fits = bundle::admits(op) && size + bundle::room_for(op) <= most &&
                               to.credit.covers(charge + charge_for(op.buffer.size));
@@ -231,7 +317,7 @@ private:
 
         send_op* first = nullptr;
         for (send_op** last = &first; count > 0; --count) {
-            send_op& op = take_first(to);
+            send_op& op = take_first(to, queue);
             bundle::add(op, std::exchange(slot, slot + bundle::room_for(op)));
             *std::exchange(last, &op.follower) = &op;
         }

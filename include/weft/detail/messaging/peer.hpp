@@ -1,31 +1,44 @@
 // What an endpoint knows about another that it exchanges messages with.
 #pragma once
 
+#include <weft/detail/messaging/backlog.hpp>
 #include <weft/detail/messaging/credit.hpp>
-#include <weft/detail/messaging/transfer.hpp>
 #include <weft/detail/transport/channel.hpp>
 
 namespace weft::detail {
 
-// For each sender: some 3,800 small messages, or 8 of the largest that may be buffered.
-inline constexpr std::size_t credit_window = 512 << 10;
+// For each sender. A receiver may owe a quarter of it, which leaves 512 KiB.
+inline constexpr std::size_t credit_window = 684 << 10;
 inline constexpr std::size_t largest_buffered = 60 << 10;
 
 struct peer;
+
+// Whether an announced send may end before its receive is posted.
+enum class buffering : std::uint32_t { never, once_paid, paid };
 
 // The payload of packet_kind::announce, the request to send.
 struct announcement {
     std::uint64_t bytes = 0;
     std::uint64_t ticket = 0;  // the sender's name for it
     std::uint64_t start = 0;   // in one process, the address of its data if that is contiguous
-    std::uint64_t charge = 0;  // credit that was paid, so that the receiver may buffer it
+    std::uint32_t charge = 0;  // credit that goes back once it is received
+    buffering terms = buffering::never;
+    datatype type{};  // of its elements, if the sender checks
 };
+static_assert(sizeof(announcement) <= ring_shape::one_line);
 
 // How the data of an announced message gets from its sender's buffer to its receiver's.
 class rendezvous {
 public:
-    // With `may_buffer`, there is credit for the receiver to take it early.
-    virtual announcement announce(send_op&, bool may_buffer) = 0;
+    // The longest message that may be buffered after it has been announced.
+    virtual std::size_t most_buffered(const peer& to) const noexcept = 0;
+
+    // Fills in the ticket and the start.
+    virtual void announce(send_op&, announcement&) = 0;
+
+    // Lets the data of an announced send go: for `charge` of credit, or for none once it has been cleared.
+    // False, with nothing done, while there is no room.
+    virtual bool release(peer& to, send_op&, std::size_t charge) = 0;
 
     // Moves the first `bytes` of it into a receive that is underway, and finishes both.
     virtual void fetch(peer& from, receive_op&, const announcement&, std::size_t bytes) = 0;
@@ -45,14 +58,21 @@ struct peer : channel, list_hook<peer> {
         byte_vector payload;
     };
 
-    std::size_t quick_below = 0;  // smaller messages may go straight into the ring
+    bool has_sends() const noexcept {
+        return !sends.empty() || !collective_sends.empty() || !cleared.empty() || !unpaid.empty();
+    }
+
     credit_account<credit_window> credit;
     detail::rendezvous* rendezvous = nullptr;  // the one that suits its route
     unsigned burst = 0;                        // sends over the link since the last round
 
-    // What waits for room, most urgent first.
+    // What waits for room or for credit, most urgent first.
     std::list<control_packet> controls;
+    list<transfer> cleared;  // announced and matched, and one packet will do
+    list<transfer> unpaid;   // announced, and buffering::once_paid
+    list<transfer> collective_sends;
     list<transfer> sends;
+    backlog held;
 };
 
 }  // namespace weft::detail

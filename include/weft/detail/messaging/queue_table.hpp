@@ -1,6 +1,7 @@
 // A hash table of first-in, first-out queues, one for each envelope. It allocates only to grow.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <utility>
 #include <vector>
@@ -60,6 +61,15 @@ public:
     }
 
     void erase(queue_node& node) noexcept { unlink(find(node.key), node); }
+
+    // Whether `accepts` is true of any queue's envelope. It counts the buckets that it visits in `steps`.
+    bool any_of(auto accepts, std::size_t& steps) const {
+        const auto in_chain = [&](const queue_node* head) {
+            while (head != nullptr && !accepts(head->key)) head = head->chain;
+            return ++steps, head != nullptr;
+        };
+        return !empty() && (in_chain(first_) || std::any_of(buckets_.begin(), buckets_.end(), in_chain));
+    }
 
     // Empties the table. `take` may destroy the node.
     void drain(auto take) {

@@ -2,6 +2,8 @@
 //
 // The receiver clears it, naming the lanes that it listens on. The sender then streams fragments over its
 // own lanes. A lane is an endpoint that a member of the operation's agent group drives meanwhile.
+//
+// Data that fits one packet goes in one: when it is cleared, or before that if credit comes back.
 #pragma once
 
 #include <weft/detail/messaging/outbox.hpp>
@@ -17,14 +19,34 @@ public:
                       const std::vector<remote_rendezvous*>& all) noexcept
         : own_(own), router_(channels), out_(out), process_(process), all_(all) {}
 
-    announcement announce(send_op& op, bool /*may_buffer*/) override {
-        announced_.emplace(++tickets_, &op);
-        return {.bytes = op.buffer.size, .ticket = tickets_};
+    std::size_t most_buffered(const peer& to) const noexcept override { return to.way->safe_payload(); }
+
+    void announce(send_op& op, announcement& offer) override {
+        announced_.emplace(offer.ticket = ++tickets_, &op);
+    }
+
+    bool release(peer& to, send_op& op, std::size_t charge) override {
+        std::byte* const slot = to.way->reserve(op.buffer.size);
+        if (slot == nullptr) return false;
+        announced_.erase(op.ticket);
+        pack(op.buffer, 0, {slot, op.buffer.size});
+        const packet_header header{.size = static_cast<std::uint16_t>(op.buffer.size),
+                                   .kind = packet_kind::data,
+                                   .check = static_cast<std::uint8_t>(charge != 0),
+                                   .context = op.ticket};
+        if (to.way->commit(header, &op)) op.complete();
+        return true;
     }
 
     void fetch(peer& from, receive_op& op, const announcement& offer, std::size_t bytes) override {
         const clearance reply{offer.ticket, index_of(own_) << index_shift | ++tickets_, bytes};
-        if (bytes > 0) {
+        if (bytes <= most_buffered(from)) {
+            const auto [found, first] = halves_.try_emplace({from.rank, offer.ticket}, half{&op, bytes});
+            if (!first) {
+                expect(found->second.receive == nullptr, "it announces a message twice");
+                return join(from, op, bytes, halves_.extract(found).mapped().data, true);
+            }
+        } else {
             const std::scoped_lock lock(mutex_);
             inbound_.emplace(reply.receiver_ticket,
                              std::make_shared<stream>(op, bytes, reply.receiver_ticket));
@@ -33,7 +55,6 @@ public:
         packet.value(reply);
         for (const engine* lane : lanes_of(op, bytes)) packet.value(lane->world_rank());
         out_.send_control(from, {.kind = packet_kind::clear}, read_only(packet.view()));
-        if (bytes == 0) op.unlink_and_finish();
     }
 
     bool try_copy(peer& /*from*/, const announcement& /*offer*/, const region& /*into*/,
@@ -43,6 +64,7 @@ public:
 
     void on_packet(peer& from, const packet_header& header, byte_view payload) override {
         if (header.kind == packet_kind::clear) return on_clear(from, wire_reader(payload));
+        if (header.kind == packet_kind::data) return on_data(from, header, payload);
         expect(header.kind == packet_kind::fragment, "it is of no known kind");
         const fragment::parsed<std::uint64_t> part{wire_reader(payload)};
         const std::shared_ptr<stream> incoming = admit({part.lead, part.offset}, part.bytes.size());
@@ -81,7 +103,7 @@ public:
     }
 
     void arm() const noexcept {
-        for (const outflow& each : outbound_) each.to->await_room();
+        for (const outflow& each : outbound_) each.to->way->await_room();
     }
 
     // Once the link has shut.
@@ -91,6 +113,7 @@ public:
 
     [[gnu::cold]] void clear() noexcept {
         announced_.clear();
+        halves_.clear();
         outbound_.clear();
         const std::scoped_lock lock(mutex_);
         inbound_.clear();
@@ -102,6 +125,13 @@ private:
         std::uint64_t sender_ticket;
         std::uint64_t receiver_ticket;  // starts with its endpoint's index, so that a lane can find it
         std::uint64_t bytes;
+    };
+
+    // Whichever came first for a message of one packet: its receive, or its data.
+    struct half {
+        receive_op* receive = nullptr;
+        std::size_t bytes = 0;
+        byte_vector data{};
     };
 
     struct outflow {
@@ -143,14 +173,34 @@ private:
         return static_cast<std::uint64_t>(endpoint.world_rank() - process_.first_rank);
     }
 
+    void on_data(peer& from, const packet_header& header, byte_view data) {
+        const bool paid = header.check != 0;
+        const auto [found, first] = halves_.try_emplace({from.rank, header.context});
+        expect(first ? paid : found->second.receive != nullptr, "nobody has asked for its data");
+        if (first) return found->second.data.assign(data.begin(), data.end());
+        const half waiting = std::move(halves_.extract(found).mapped());
+        join(from, *waiting.receive, waiting.bytes, data, paid);
+    }
+
+    void join(peer& from, receive_op& op, std::size_t bytes, byte_view data, bool paid) {
+        unpack(op.buffer, 0, wire_reader(data).take(bytes));
+        op.unlink_and_finish();
+        if (paid) out_.refund(from, charge_for(data.size()));
+    }
+
     void on_clear(peer& from, wire_reader packet) {
         const auto reply = packet.value<clearance>();
         const auto found = announced_.find(reply.sender_ticket);
+        const bool one_packet = reply.bytes <= most_buffered(from);
+        if (found == announced_.end() && one_packet) return;  // its data has crossed this packet
         expect(found != announced_.end() && found->second->to == &from, "it clears an unknown message");
         send_op& op = *found->second;
         announced_.erase(found);
         expect(reply.bytes <= op.buffer.size, "it clears more than was announced");
-        if (reply.bytes == 0) return op.unlink_and_finish();
+        if (one_packet) {
+            op.buffer.size = reply.bytes;
+            return out_.send_cleared(from, op);
+        }
 
         const std::span<engine* const> ours = lanes_of(op, reply.bytes);
         const std::size_t longest = ours.empty() && packet.empty() ? lone_fragment : striped_fragment;
@@ -221,7 +271,8 @@ private:
     std::list<outflow> outbound_;
     list<stream_piece> pieces_;
     std::unordered_map<std::uint64_t, send_op*> announced_;
-    std::mutex mutex_;  // against lanes
+    std::map<std::pair<int, std::uint64_t>, half> halves_;  // by sender and ticket
+    std::mutex mutex_;                                      // against lanes
     std::unordered_map<std::uint64_t, std::shared_ptr<stream>> inbound_;
 };
 

@@ -3,6 +3,7 @@
 
 #include <weft/detail/api/comm_calls.hpp>
 #include <weft/detail/base/copy.hpp>
+#include <weft/detail/messaging/element_types.hpp>
 #include <weft/detail/messaging/matcher.hpp>
 
 #include <weft/detail/progress/group_call.hpp>
@@ -34,7 +35,7 @@ struct transfer : operation, list_hook<transfer>, mail {
         list<transfer>::remove(*this);
         finish();
     }
-    void deliver() noexcept final { unlink_and_finish(); }
+    void deliver() noexcept override { unlink_and_finish(); }
 
     bool withdraw() noexcept final {
         if (queue == nullptr || !queue->withdraw(*this)) return false;
@@ -75,13 +76,19 @@ struct send_op : transfer, completion {
     }
 
     void complete() noexcept final {
-        for (send_op* next = this; next != nullptr;) std::exchange(next, next->follower)->unlink_and_finish();
+        for (send_op* next = this; next != nullptr;) std::exchange(next, next->follower)->deliver();
     }
+
+    envelope key() const noexcept { return {header.context, header.source, header.tag}; }
+
+    // As it is announced. Returns the type that its receive is to check.
+    virtual datatype on_announce() noexcept { return {}; }
 
     std::unique_ptr<std::byte[]> packed;  // what `buffer` refers to, if the sender has packed it
     peer* to = nullptr;
     copy_queue* copies = nullptr;  // its endpoint's, once it is announced within the process
     send_op* follower = nullptr;   // in the same bundle
+    std::uint64_t ticket = 0;      // once it is announced
     packet_header header;
     int rank;
     int destination;
@@ -111,6 +118,17 @@ struct receive_op : transfer, posted {
         check = digest;
         return bytes == buffer.size && target.resize == nullptr ? bytes : admit_other(bytes);
     }
+
+    // The same for a message that may say what its elements are.
+    std::size_t admit(const envelope& from, std::size_t bytes, std::uint8_t digest, datatype sent) noexcept {
+        if (sent.digest() == datatype::bytes || bytes == 0 || !conflict(sent, checked_type()))
+            return admit(from, bytes, digest);
+        result = {from.source, from.tag, bytes};
+        set_error(describe(errc::mismatch, conflict_words(sent, checked_type())));
+        return 0;
+    }
+
+    virtual datatype checked_type() const noexcept { return {}; }
 
     fit accepts;
     resizable target;

@@ -1,6 +1,7 @@
 // The point-to-point calls of a comm.
 #pragma once
 
+#include <weft/detail/messaging/checked_send.hpp>
 #include <weft/detail/runtime/comm_core.hpp>
 
 namespace weft::detail::message_calls {
@@ -99,7 +100,10 @@ struct comm_receive : receive_op {
     comm_receive(const comm_core& comm, const message_call& call) noexcept
         : receive_op(comm.at, call.name, call.memory, {comm.context, call.peer, call.tag}, fit_of(call)) {
         target = call.target;
+        if (comm.at.process.checking) type = call.type;
     }
+
+    datatype checked_type() const noexcept final { return type; }
 
     [[gnu::always_inline]] void start(const comm_core& comm) noexcept {
         if (key.source != no_rank) [[likely]]
@@ -107,7 +111,11 @@ struct comm_receive : receive_op {
         if (target.resize != nullptr) target.resize(target.container, 0);
         finish();
     }
+
+    datatype type;
 };
+
+using comm_checked_send = checked_send<comm_send>;
 
 // A nonblocking transfer has its own copy of a layout.
 template <class Transfer>
@@ -154,19 +162,25 @@ template <class Transfer>
     if (const pattern* layout = call.memory.layout)
         signature.shape = digest(std::array{layout->run, layout->runs, layout->stride},
                                  layout->rows ? digest(*layout->rows) : 0);
+    const bool checked = !receives && comm.at.process.checking;
     const auto make_for = [&](group_call* group) -> std::unique_ptr<operation> {
         check(comm, call, receives);
         std::unique_ptr<transfer> op;
-        receives ? op = make<comm_receive>(comm, call) : op = make<comm_send>(comm, call);
+        if (checked)
+            op = make<comm_checked_send>(comm, call);
+        else
+            receives ? op = make<comm_receive>(comm, call) : op = make<comm_send>(comm, call);
         op->group = group;
         return op;
     };
     const auto start = [&](operation& op) {
+        if (checked) return static_cast<comm_checked_send&>(op).start(comm);
         receives ? static_cast<comm_receive&>(op).start(comm) : static_cast<comm_send&>(op).start(comm);
     };
-    return comm.join_group(call.who, blocks,
-                           seen(receives ? operation_kind::receive : operation_kind::send, call), signature,
-                           make_for, start);
+    operation_state* const joined = comm.join_group(
+        call.who, blocks, seen(receives ? operation_kind::receive : operation_kind::send, call), signature,
+        make_for, start);
+    return checked ? mind_if_dropped(joined) : joined;
 }
 
 // ---- The calls
@@ -175,8 +189,10 @@ inline void send(comm_core& comm, const message_call& call) {
     if (call.who.group != nullptr) return void(request(join(comm, call, false, true)).wait());
     check(comm, call, false);
     comm.require_waiting_allowed(call.name);
-    comm.observe(seen(operation_kind::send, call),
-                 [&] { return try_send_entering(comm, call) ? status{} : run<comm_send>(comm, call); });
+    comm.observe(seen(operation_kind::send, call), [&] {
+        if (comm.at.process.checking) return run<comm_checked_send>(comm, call);
+        return try_send_entering(comm, call) ? status{} : run<comm_send>(comm, call);
+    });
 }
 
 [[gnu::noinline]] inline status recv(comm_core& comm, const message_call& call) {
@@ -189,6 +205,8 @@ inline void send(comm_core& comm, const message_call& call) {
 [[gnu::noinline]] inline operation_state* isend(comm_core& comm, const message_call& call) {
     if (call.who.group != nullptr) return join(comm, call, false, false);
     check(comm, call, false);
+    if (comm.at.process.checking) [[unlikely]]
+        return mind_if_dropped(launch<comm_checked_send>(comm, operation_kind::send, call));
     if (!comm.observed && try_send_entering(comm, call)) return nullptr;
     return launch<comm_send>(comm, operation_kind::send, call);
 }

@@ -29,6 +29,12 @@ public:
     // Where to write a payload of up to this size, or null while there is no room.
     virtual std::byte* reserve(std::size_t payload) = 0;
 
+    // Before a sleep, if reserve() may have refused: room comes in the next round, or with a wake-up.
+    virtual void await_room() noexcept {}
+
+    // Whether a packet may go straight into the ring. The route clears `quick_below` when that ends.
+    virtual bool direct() const noexcept { return false; }
+
     // Sends it. True if the packet needs nothing more from this endpoint; otherwise `done` is told when.
     virtual bool commit(const packet_header&, completion* done = nullptr) = 0;
     virtual bool flushed() const noexcept { return true; }  // no packet needs anything more
@@ -44,7 +50,7 @@ public:
 
     // For the other end of a ring, which has asked for it.
     virtual void wake_reader() = 0;
-    virtual void wake_writer() = 0;
+    virtual void wake_writer() {}
 };
 
 struct channel {
@@ -84,16 +90,12 @@ struct channel {
         way->wake_writer();
     }
 
-    // Has the reader wake this endpoint once there is room.
-    void await_room() const noexcept {
-        if (out.get() != nullptr) out.get()->writer_waits = true;
-    }
-
     int rank = -1;    // in the world
     ring_writer out;  // each is unset until its ring exists
     ring_reader in;
     wait_queue* sleepers = nullptr;  // the peer's, if this process can notify them
     std::unique_ptr<route> way;
+    std::size_t quick_below = 0;  // smaller messages may go straight into the ring
 };
 
 }  // namespace weft::detail

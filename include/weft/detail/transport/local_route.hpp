@@ -1,4 +1,7 @@
-// The route to another endpoint of this process: a ring each way, made at its first use.
+// The route to another endpoint of this process.
+//
+// A channel's first packets go as parcels: heap blocks, by mail. Only a busy one gets a ring. If that stays
+// full, parcels take over until the reader has caught up, so a writer never depends on the reader's progress.
 //
 // A reader polls the rings that were used lately. It leaves the others alone until their writer rings the
 // doorbell, so the cost of an idle round does not grow with the number of peers.
@@ -18,6 +21,9 @@ public:
 
     // The channel from this world rank, opened if need be.
     virtual channel& channel_from(int rank) = 0;
+
+    // Takes what that rank's ring holds, and then this packet.
+    virtual void on_parcel(int rank, const packet_header&, byte_view payload) = 0;
 
     void doorbell(int rank, ring& incoming) {
         incoming.rung = false;
@@ -81,10 +87,45 @@ private:
     ring& ring_;
 };
 
+// One packet, which its payload follows. It destroys itself on delivery.
+class parcel final : public mail {
+public:
+    struct address {
+        poll_set& to;
+        int from;
+        std::atomic<std::uint64_t> delivered{0};
+    };
+
+    struct deleter {
+        void operator()(parcel* gone) const noexcept { ::operator delete(gone); }
+    };
+    using pointer = std::unique_ptr<parcel, deleter>;
+
+    static pointer make(address& along, std::size_t payload) {
+        return pointer(new (::operator new(sizeof(parcel) + payload)) parcel(along));
+    }
+
+    std::byte* payload() noexcept { return reinterpret_cast<std::byte*>(this + 1); }
+
+    void deliver() noexcept override {
+        const pointer self(this);
+        job_state& job = along_.to.owner.job();
+        if (job.halted()) return;
+        job.guard([&] { along_.to.on_parcel(along_.from, header, {payload(), header.size}); });
+        ++along_.delivered;
+    }
+
+    packet_header header;
+
+private:
+    explicit parcel(address& along) noexcept : along_(along) {}
+
+    address& along_;
+};
+
 class local_route final : public route {
 public:
-    local_route(channel& of, int own_rank, poll_set& peer) noexcept
-        : channel_(of), own_rank_(own_rank), peer_(peer) {
+    local_route(channel& of, int own_rank, poll_set& peer) noexcept : channel_(of), address_{peer, own_rank} {
         of.sleepers = &peer.owner.sleepers();
     }
 
@@ -93,16 +134,25 @@ public:
     std::size_t max_payload() const noexcept override { return local_ring_shape.max_payload; }
     std::size_t safe_payload() const noexcept override { return local_ring_shape.max_payload; }
 
+    bool direct() const noexcept override { return ring_ && !overflows_; }
+    void await_room() noexcept override { refusals_ = most_refusals; }
+
     std::byte* reserve(std::size_t payload) override {
-        if (!ring_) [[unlikely]] {
-            ring_ = std::make_unique<local_ring>(own_rank_, peer_);
+        draft_.reset();
+        // Its doorbell follows the parcels so far, so the ring need not wait for them.
+        if (!ring_ && posted_ == parcels_before_ring) [[unlikely]] {
+            ring_ = std::make_unique<local_ring>(address_.from, address_.to);
             channel_.out = ring_writer(ring_->get(), local_ring_shape);
         }
-        return channel_.out.reserve(payload);
+        overflows_ = overflows_ && address_.delivered != posted_;
+        if (std::byte* const slot = direct() ? channel_.out.reserve(payload) : nullptr)
+            return refusals_ = 0, slot;
+        if (ring_ && refusals_ < most_refusals) return ++refusals_, nullptr;
+        return (draft_ = parcel::make(address_, payload))->payload();
     }
 
     bool commit(const packet_header& header, completion* /*done*/) override {
-        channel_.publish(header);
+        draft_ ? post(header) : channel_.publish(header);
         return true;
     }
 
@@ -112,15 +162,34 @@ public:
 
     void wake_reader() override {
         ring_->get().watched = true;
-        if (!ring_->get().rung.exchange(true)) peer_.owner.post(*ring_);
+        if (!ring_->get().rung.exchange(true)) address_.to.owner.post(*ring_);
     }
-    void wake_writer() override { peer_.owner.notify(); }
 
 private:
+    // A ring takes 9 KiB, which a channel that carries less than this is not worth.
+    static constexpr std::uint64_t parcels_before_ring = 16;
+    // About one for each round. A reader that is at work makes room long before.
+    static constexpr unsigned most_refusals = 256;
+
+    void post(const packet_header& header) noexcept {
+        const std::uint64_t delivered = address_.delivered;
+        if (std::exchange(last_delivered_, delivered) != delivered && overflows_)
+            refusals_ = 0;  // it is back
+        overflows_ = ring_ != nullptr;
+        channel_.quick_below = 0;
+        ++posted_;
+        draft_->header = header;
+        address_.to.owner.post(*draft_.release());
+    }
+
     channel& channel_;
-    const int own_rank_;
-    poll_set& peer_;
+    parcel::address address_;
     std::unique_ptr<local_ring> ring_;
+    parcel::pointer draft_;
+    std::uint64_t posted_ = 0;
+    std::uint64_t last_delivered_ = 0;
+    unsigned refusals_ = 0;   // in a row
+    bool overflows_ = false;  // a parcel is under way that a packet in the ring would overtake
 };
 
 }  // namespace weft::detail

@@ -28,17 +28,14 @@ struct network {
 
     // Starts to read each accepted ring whose writer has moved to it, after all that it sent before.
     bool open_rings() {
-        return std::erase_if(
-                   accepted,
-                   [&](const accepted_ring& each) {
-                       const ring_reader reader(*each.memory, shared_ring_shape);
-                       if (reader.peek() == nullptr) return false;
-                       if (static_cast<std::int32_t>(*each.delivered - each.memory->follows) < 0)
-                           return false;
-                       reading.push_back(each.from);
-                       each.from->in = reader;
-                       return true;
-                   }) != 0;
+        return std::erase_if(accepted, [&](const accepted_ring& each) {
+                   const ring_reader reader(*each.memory, shared_ring_shape);
+                   if (reader.peek() == nullptr) return false;
+                   if (static_cast<std::int32_t>(*each.delivered - each.memory->follows) < 0) return false;
+                   reading.push_back(each.from);
+                   each.from->in = reader;
+                   return true;
+               }) != 0;
     }
 
     void arm(wait_set& wakeups) {
@@ -108,7 +105,8 @@ protected:
 
     [[gnu::noinline]] void signal(packet_kind kind, byte_view payload = {}) {
         copy_bytes(draft(payload.size()), payload.data(), payload.size());
-        send({.size = static_cast<std::uint16_t>(payload.size()), .kind = kind}, nullptr);
+        if (!send({.size = static_cast<std::uint16_t>(payload.size()), .kind = kind}, nullptr))
+            channel_.quick_below = 0;
     }
 
     channel& channel_;
@@ -151,8 +149,17 @@ public:
     std::size_t max_payload() const noexcept override { return on_ring() ? safe_payload() : longest_payload; }
     std::size_t safe_payload() const noexcept override { return shared_ring_shape.max_payload; }
 
+    // A packet in the ring must not depend on this endpoint's progress, as it would if the packets before it,
+    // or its wake-up, queued behind others for the link. A wake-up that is the first to find the reader's
+    // queue full is not needed: what fills the queue wakes the reader.
+    bool direct() const noexcept override { return on_ring() && flushed(); }
+
+    void await_room() noexcept override {
+        if (on_ring()) channel_.out.get()->writer_waits = true;
+    }
+
     std::byte* reserve(std::size_t payload) override {
-        if (on_ring()) return channel_.out.reserve(payload);
+        if (on_ring()) return flushed() ? channel_.out.reserve(payload) : nullptr;
         if (sent_ >= packets_before_ring) expect_stream();
         return network_route::reserve(payload);
     }

@@ -7,18 +7,22 @@
 namespace weft::detail {
 
 // Processes compare this at start. It changes with any layout or meaning of bytes that they exchange.
-inline constexpr std::uint32_t wire_version = 3;
+inline constexpr std::uint32_t wire_version = 4;
 
 enum class packet_kind : std::uint8_t {
     // Between endpoints.
-    eager,     // a whole message
-    bundle,    // several whole messages
-    announce,  // the envelope of a message that waits at its sender: the request to send
-    clear,     // the receiver has matched an announced message: the clear to send
-    fragment,  // a piece of a cleared message
-    copied,    // the receiver, in the same process, has copied an announced message
-    credit,    // room for more eager messages
-    service,   // a one-sided request or reply, or an active message
+    eager,      // a whole message
+    bundle,     // several whole messages
+    announce,   // the envelope of a message that waits at its sender: the request to send
+    clear,      // the receiver has matched an announced message: the clear to send
+    fragment,   // a piece of a cleared message
+    data,       // all the data of an announced message, in one packet
+    copied,     // the receiver, in the same process, has copied an announced message
+    credit,     // room for more eager messages
+    held,       // messages with this envelope wait at their sender for credit
+    none_held,  // no message does any more
+    demand,     // a receive or a probe needs a message that is held
+    service,    // a one-sided request or reply, or an active message
     // Between routes.
     offer_ring,
     accept_ring,

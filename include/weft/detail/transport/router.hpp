@@ -62,15 +62,24 @@ public:
 protected:
     ~router() = default;
 
+    // Calls deliver(peer, header, payload) until its ring, if it has one, is empty.
+    void drain_all(Peer& from, auto deliver) {
+        while (from.in.get() != nullptr && drain(from, deliver)) {
+        }
+    }
+
     // For a channel that has just been given its route.
     virtual void opened(Peer&, bool in_process) noexcept = 0;
 
 private:
     // A round's share for one ring, so that a flood from one peer starves no other.
     static constexpr int packets_per_round = 64;
-    static constexpr std::size_t slots = 128;
+    static constexpr unsigned slot_bits = 8;
 
-    static std::size_t slot(int rank) noexcept { return static_cast<std::size_t>(rank) % slots; }
+    // Fibonacci hashing keeps any 128 ranks in a row apart, and spreads those that differ by a power of two.
+    static std::size_t slot(int rank) noexcept {
+        return static_cast<std::uint32_t>(rank) * 0x9e37'79b9U >> (32 - slot_bits);
+    }
 
     channel& channel_from(int rank) final { return peer(rank); }
 
@@ -112,7 +121,7 @@ private:
 
     const local_endpoints& process_;
     std::optional<detail::network> network_;
-    std::array<Peer*, slots> recent_{};
+    std::array<Peer*, 1 << slot_bits> recent_{};
     std::unordered_map<int, Peer> peers_;
     Peer nobody_;
 };
