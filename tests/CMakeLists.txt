@@ -110,6 +110,7 @@ set_tests_properties(project.host_names PROPERTIES SKIP_RETURN_CODE 77)
 
 weft_add_test(project.debugger COMMAND ${project}/debugger $<TARGET_FILE:weft_tests> --test-suite=debugged)
 set_tests_properties(project.debugger PROPERTIES SKIP_RETURN_CODE 77)
+weft_add_test(project.no_network COMMAND ${project}/no_network)
 weft_add_test(project.layers COMMAND ${project}/layers)
 weft_add_test(project.installed COMMAND ${project}/consume installed)
 weft_add_test(project.fetched COMMAND ${project}/consume fetched)

@@ -34,7 +34,7 @@ constexpr profile_data data_of(std::index_sequence<Kinds...> /*all*/) noexcept {
     profile_data data{
         {P::network, P::wildcards, P::tags, P::shared_endpoints, P::one_sided, P::tuned_collectives},
         {plan_of<P, collective{Kinds}>()...}};
-    if constexpr (P::network) data.make_links = &make_ucx_links;
+    if constexpr (P::network) data.make_links = &make_ucx_links<std::void_t<P>>;
     if constexpr (P::one_sided) data.plug_in = &plug_in_active_messages;
     return data;
 }

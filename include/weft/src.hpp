@@ -13,3 +13,5 @@
 #include <weft/detail/progress/thread_calls.hpp>
 #include <weft/detail/runtime/set_calls.hpp>
 #include <weft/detail/transport/ucx/worker.hpp>
+
+template void weft::detail::make_ucx_links<>(int, int, std::vector<std::unique_ptr<link>>&);

@@ -34,6 +34,7 @@ struct profile_data {
     void (*plug_in)(process&) = nullptr;
 };
 
+template <class Unused = void>
 void make_ucx_links(int processes, int endpoints, std::vector<std::unique_ptr<link>>& links);
 void plug_in_active_messages(process&);
 

@@ -10,20 +10,20 @@ namespace weft::detail {
 
 class described_set : public list_hook<described_set> {
 public:
-    virtual std::string describe() = 0;
-
     static std::string describe_all() {
         const std::unique_lock lock(mutex_, std::try_to_lock);  // its holder may be stopped
         if (!lock) return "an endpoint set is starting or ending\n";
         std::string words;
-        all().for_each([&](described_set& each) { words += each.describe(); });
+        all().for_each([&](described_set& each) { words += each.describe_(each); });
         return words;
     }
 
 protected:
     ~described_set() = default;
 
-    void enlist() {
+    // No virtual function, which every file that has this header would compile.
+    void enlist(std::string (*describe)(described_set&)) {
+        describe_ = describe;
         const std::scoped_lock lock(mutex_);
         all().push_back(*this);
     }
@@ -40,6 +40,7 @@ private:
     }
 
     static inline std::mutex mutex_;
+    std::string (*describe_)(described_set&) = nullptr;
 };
 
 }  // namespace weft::detail

@@ -32,17 +32,21 @@ namespace weft::detail {
 
 class inspection {
 public:
-    // `absent` is the state of an endpoint without agents. An agent that is awake has until `deadline` to
-    // rest.
+    struct terms {
+        clock::time_point deadline{};  // for an agent that is awake to rest
+        bool takes_in = false;         // what has yet to be filed; not where this thread may be amid a call
+    };
+
+    // `absent` is the state of an endpoint without agents.
     [[gnu::cold]] static void add(std::vector<rank_report>& to, endpoint_core& at, rank_state absent,
-                                  clock::time_point deadline) {
+                                  const terms& how) {
         inspection own(at, to);
-        while (!own.try_agents(absent, clock::now() >= deadline)) std::this_thread::yield();
+        while (!own.try_agents(absent, clock::now() >= how.deadline)) std::this_thread::yield();
         if (own.read_messages_) return;
         const thread_state* me = &thread_state::get();
         const bool kept = at.held_by(me);
         if (!kept && !at.try_hold(me)) return;
-        if (!me->in_handler && me->lasting_wait == nullptr) at.take_in();
+        if (how.takes_in && !me->in_handler && me->lasting_wait == nullptr) at.take_in();
         own.read_messages(to[own.first_]);
         if (!kept) at.release(), at.notify();
     }

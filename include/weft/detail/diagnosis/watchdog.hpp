@@ -20,19 +20,19 @@ public:
           over_(over),
           endpoints_(std::move(endpoints)),
           stall_limit_(stall_limit),
-          inquiry_(over, [this] { return inspect(); }) {
+          inquiry_(over, [this] { return inspect(false); }) {
         over.listen(*this);
         job_.monitor = this;
         job_.patience = std::min(job_.patience, stall_limit.value_or(job_.patience));
-        enlist();
+        enlist([](described_set& self) { return static_cast<watchdog&>(self).describe(false); });
     }
 
     watchdog(watchdog&&) = delete;
     ~watchdog() { delist(); }
 
-    // For any thread.
-    [[gnu::cold]] std::string describe() override {
-        const std::string lines = compose(inspect(), SIZE_MAX);
+    // For any thread. A debugger may have stopped that anywhere, and so does not let it take messages in.
+    [[gnu::cold]] std::string describe(bool takes_in) {
+        const std::string lines = compose(inspect(takes_in), SIZE_MAX);
         return text(over_.name_of(map_.process), lines.empty() ? "" : ":", lines, "\n");
     }
 
@@ -115,14 +115,14 @@ private:
         if (const auto due = deadline(); due && clock::now() >= *due) conclude();
     }
 
-    [[gnu::cold]] std::vector<rank_report> inspect() {
-        const clock::time_point deadline = clock::now() + 500ms;
+    [[gnu::cold]] std::vector<rank_report> inspect(bool takes_in) {
+        const inspection::terms how{clock::now() + 500ms, takes_in};
         std::vector<rank_report> all;
         for (endpoint_core* each : endpoints_) {
             const rank_state absent = closing                     ? rank_state::closing
                                       : ranks.has_returned(*each) ? rank_state::returned
                                                                   : rank_state::unattached;
-            inspection::add(all, *each, absent, deadline);
+            inspection::add(all, *each, absent, how);
         }
         return all;
     }

@@ -83,7 +83,7 @@ WEFT_ENTRY_POINT endpoint_state& set_handle::endpoint(int index) const noexcept 
 }
 
 [[gnu::cold]] WEFT_ENTRY_POINT std::string set_handle::describe() const {
-    return process_->watchdog->describe();
+    return process_->watchdog->describe(true);
 }
 
 WEFT_ENTRY_POINT void set_handle::run(function_ref<void(int, function_ref<void()>)> body) const {

@@ -8,7 +8,7 @@
 
 #include <cctype>
 #include <charconv>
-#include <cmath>
+
 #include <cstdlib>
 
 namespace weft::detail {
@@ -84,7 +84,7 @@ struct settings {
     [[gnu::cold]] static std::optional<int> count_in_environment() {
         const variable count("WEFT_RANKS_PER_PROCESS", "a whole number");
         const std::optional<double> number = count.quantity({{"", 1}}, 0, INT_MAX);
-        if (number && *number != std::floor(*number)) count.refuse();
+        if (number && *number != static_cast<int>(*number)) count.refuse();
         return number ? std::optional(static_cast<int>(*number)) : std::nullopt;
     }
 
@@ -112,7 +112,8 @@ private:
         const auto length = limit.quantity(
             {{"ms", 1}, {"", 1e3}, {"s", 1e3}, {"sec", 1e3}, {"m", 60e3}, {"min", 60e3}, {"h", 3600e3}}, 1,
             1e18);
-        return length ? checked(std::chrono::milliseconds(std::llround(*length))) : std::nullopt;
+        return length ? checked(std::chrono::milliseconds(static_cast<long long>(*length + 1e-3)))
+                      : std::nullopt;
     }
 
     static bool checking_in_environment() {

@@ -175,6 +175,7 @@ private:
 };
 
 // Only memory that UCX allocated itself can be mapped by another process.
+template <class Unused>
 class allocation final : public exposed_memory {
 public:
     // Null if there is no memory.

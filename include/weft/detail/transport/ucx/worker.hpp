@@ -1,7 +1,6 @@
 // A link on one UCP worker. Packets are eager active messages, and bulk data uses UCX's rendezvous.
 #pragma once
 
-#include <weft/detail/api/entry_point.hpp>
 #include <weft/detail/api/set_calls.hpp>
 #include <weft/detail/transport/ucx/context.hpp>
 #include <weft/detail/transport/ucx/pool_watch.hpp>
@@ -13,6 +12,10 @@
 
 namespace weft::detail::ucx {
 
+// A template, like all that overrides a function with calls of UCX, so that only a profile with `network`
+// brings it into being. Compilers inline whichever override they see, in case it is the one, and a program
+// would link UCX.
+template <class Unused>
 class worker final : public link {
 public:
     [[gnu::cold]] explicit worker(std::shared_ptr<const context> owner) : context_(std::move(owner)) {
@@ -183,7 +186,7 @@ public:
     bool same_host(int peer) const noexcept override { return book_->same_host(peer); }
 
     std::unique_ptr<exposed_memory> expose(std::size_t bytes) override {
-        return allocation::make(context_, bytes);
+        return allocation<Unused>::make(context_, bytes);
     }
 
     // The key to a lost peer's memory is empty. Accesses with it stay pending, for the job's failure to end.
@@ -454,8 +457,8 @@ namespace weft::detail {
 
 // Only the overlay probes its peers, which is enough to notice any death. UCX's probe crashes on a connection
 // whose peer died while it was being set up, and endpoints set theirs up throughout the job.
-[[gnu::cold]] WEFT_ENTRY_POINT void make_ucx_links(int processes, int endpoints,
-                                                   std::vector<std::unique_ptr<link>>& links) {
+template <class Unused>
+[[gnu::cold]] void make_ucx_links(int processes, int endpoints, std::vector<std::unique_ptr<link>>& links) {
     share_heap_if_short(static_cast<std::size_t>(endpoints) + 1);  // UCX has a thread too
     // The other processes have yet to say how many endpoints they have.
     const auto others = static_cast<std::size_t>(processes - 1);
@@ -464,7 +467,7 @@ namespace weft::detail {
     for (const auto& [probes, count, peers] :
          {std::tuple(ucx::keepalive::on, 1, neighbours), std::tuple(ucx::keepalive::off, endpoints, ranks)}) {
         const auto shared = std::make_shared<const ucx::context>(probes, count, peers);
-        for (int i = 0; i < count; ++i) links.push_back(std::make_unique<ucx::worker>(shared));
+        for (int i = 0; i < count; ++i) links.push_back(std::make_unique<ucx::worker<Unused>>(shared));
     }
 }
 
