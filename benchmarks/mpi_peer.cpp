@@ -1,6 +1,7 @@
 // The workloads on MPI. Further arguments pick cases by name.
 //   mpi_peer messages 1     one rank in each process
 //   mpi_peer multiple 2     two threads of one process under MPI_THREAD_MULTIPLE, told apart by tag
+//   mpi_peer threadcomm T   T ranks in each process, where MPICH has thread communicators
 //   mpi_peer one-sided 1
 //   mpi_peer footprint 1
 #include "workloads.hpp"
@@ -96,8 +97,9 @@ struct mpi_window {
 
 int main(int argc, char** argv) {
     if (argc < 3)
-        return std::fputs("usage: mpi_peer messages|multiple|one-sided|footprint THREADS [CASE...]\n",
-                          stderr),
+        return std::fputs(
+                   "usage: mpi_peer messages|multiple|threadcomm|one-sided|footprint THREADS [CASE...]\n",
+                   stderr),
                2;
     const std::string mode = argv[1];
     const bench::cases chosen(argv + 3, argv + argc);
@@ -115,6 +117,23 @@ int main(int argc, char** argv) {
     if (mode == "multiple") {
         const std::array sides{std::jthread(run, mpi_rank{0, 2, false, column}),
                                std::jthread(run, mpi_rank{1, 2, false, column})};
+#ifdef HAS_THREADCOMM
+    } else if (mode == "threadcomm") {
+        MPI_Comm all{};
+        std::vector<std::jthread> threads(std::stoi(argv[2]));
+        MPIX_Threadcomm_init(MPI_COMM_WORLD, int(threads.size()), &all);
+        for (std::jthread& each : threads) {
+            each = std::jthread([&, count = int(threads.size())] {
+                MPIX_Threadcomm_start(all);
+                int own = 0;
+                MPI_Comm_rank(all, &own);
+                run({own, size * count, true, column, all});
+                MPIX_Threadcomm_finish(all);
+            });
+        }
+        threads.clear();
+        MPIX_Threadcomm_free(&all);
+#endif
     } else if (mode == "one-sided") {
         mpi_window self(rank);
         bench::one_sided_workloads(self, chosen);

@@ -29,10 +29,14 @@ public:
     void run() {
         if (self_.size == 2) {
             pingpong("pingpong_8B", 8);
+            busy_pingpong("pingpong_8B_busy");
             pingpong("pingpong_4KiB", 4 << 10);
             pingpong("pingpong_1MiB", 1 << 20);
             pingpong("pingpong_1MiB_used", 1 << 20, true);
             pingpong("pingpong_64MiB", 64 << 20);
+            exchange("exchange_256B", 256);
+            exchange("exchange_16KiB", 16 << 10);
+            exchange("exchange_256KiB", 256 << 10);
             window("rate_8B", 64, false);
             window("match_4096", max_window, true);
             heat("heat_64", 64);
@@ -42,7 +46,9 @@ public:
         if (self_.size == 2) halo();
         watch_.measure("barrier", 1, [&] { self_.barrier(); });
         allreduce("allreduce_8B", 1);
+        allreduce("allreduce_4KiB", 512);
         allreduce("allreduce_8MiB", 1 << 20);
+        if (self_.size == 2) straggler("straggler_1ms");
         alltoall("alltoall_64KiB", 64 << 10);
     }
 
@@ -71,6 +77,55 @@ private:
         });
         for (std::size_t i = 0; i < bytes; ++i)
             require(data[i] == (used && i % 64 == 0 ? 7 ^ self_.rank : 7), name);
+    }
+
+    // The same as applications have it: another receive is pending, and the buffer is roomy.
+    void busy_pingpong(const char* name) {
+        if (!watch_.wanted(name)) return;
+        char last = 0;
+        std::vector<char> data(64, self_.rank == 0 ? 7 : 0);
+        const std::span message = std::span(data).first(8);
+        self_.irecv({&last, 1}, 9, 0);
+        watch_.measure(name, 2, [&] {
+            if (self_.rank == 0) self_.send(message, 0);
+            self_.recv(data, 0);
+            if (self_.rank == 1) self_.send(message, 0);
+        });
+        self_.send(message.first(1), 9);
+        self_.wait_all(1);
+        require(last == 7, name);
+    }
+
+    // A halo step: both sides write a face, swap it, and read every line that came.
+    void exchange(const char* name, std::size_t bytes) {
+        if (!watch_.wanted(name)) return;
+        std::vector<char> out(bytes);
+        std::vector<char> in(bytes);
+        char step = 0;
+        int wrong = 0;
+        watch_.measure(name, 1, [&] {
+            self_.irecv(in, 2, 0);
+            std::ranges::fill(out, ++step);
+            self_.isend(out, 2, 1);
+            self_.wait_all(2);
+            for (std::size_t i = 0; i < bytes; i += 64) wrong |= in[i] ^ step;
+        });
+        require(wrong == 0, name);
+    }
+
+    // The ranks take turns to compute for 1 ms before an allreduce, for which the other has to wait.
+    void straggler(const char* name) {
+        int step = 0;
+        watch_.measure(name, 1, [&] {
+            const auto until = std::chrono::steady_clock::now() + std::chrono::milliseconds(1);
+            for (const bool late = ++step % 2 == self_.rank;
+                 late && std::chrono::steady_clock::now() < until;) {
+            }
+            const double one = 1;
+            double sum = 0;
+            self_.allreduce({&one, 1}, {&sum, 1});
+            require(sum == 2, name);
+        });
     }
 
     // Time for each 8-byte message, in acknowledged windows. With `reversed`, every message has its own tag
