@@ -64,7 +64,7 @@ private:
 
 // One that blocks returns once the message has left. One that does not tests, so that a loop around it is
 // sure to end.
-inline bool post(comm_core& comm, const message_call& call, bool blocks) {
+[[gnu::noinline]] inline bool post_in_full(comm_core& comm, const message_call& call, bool blocks) {
     if (call.peer != no_rank) comm.require_rank(call.name, call.peer);
     check_id(comm, call.name, call.tag);
     if (call.peer == no_rank) return comm.enter(call.name, [] { return true; });
@@ -88,6 +88,15 @@ inline bool post(comm_core& comm, const message_call& call, bool blocks) {
         comm.await_held(call.name, [&] { return comm.at.has_sent_all(to.world_rank); },
                         {awaited::room, 0, call.peer, call.tag});
     return true;
+}
+
+// The short cut takes only a topic that is in use, whose id has been checked.
+inline bool post(comm_core& comm, const message_call& call, bool blocks) {
+    const bool quick = comm.at.held_by(thread_state::current()) && !comm.at.job().halted() &&
+                       comm.has_posts && !comm.observed && comm.has(call.peer) && call.memory.contiguous();
+    return (quick && service_at(comm.at).try_post({comm.context, call.tag, comm.world_rank(call.peer)},
+                                                  comm.rank, {call.memory.data, call.memory.size})) ||
+           post_in_full(comm, call, blocks);
 }
 
 [[gnu::cold]] inline void quiesce(comm_core& comm) {

@@ -70,6 +70,7 @@ public:
         topic& wanted = find(context, id);
         if (wanted.handler && wanted.handler->is_set())
             refuse(at_.site("on_message"), errc::invalid_argument, "id ", id, " has a handler already");
+        if (wanted.handler.get() == running_ && running_ != nullptr) replaced_ = std::move(wanted.handler);
         wanted.handler = std::make_shared<handler_slot>(std::move(handler));
         if (!wanted.waiting.empty()) schedule(wanted);
         return wanted.handler;
@@ -92,6 +93,24 @@ public:
     // A message of any size is let through while there is any room.
     bool has_room(const address& to) {
         return find(to.context, to.id).with(to.world_rank).credit.available() > 0;
+    }
+
+    // A small message, straight into the ring, if its topic and rank are at hand and nothing waits before it.
+    [[gnu::always_inline]] bool try_post(const address& to, int source, byte_view data) {
+        topic* const about = recent(to.context, to.id);
+        if (about == nullptr || about->last_rank != to.world_rank || about->last->credit.available() <= 0)
+            return false;
+        peer& destination = at_.peer(to.world_rank);
+        if (data.size() > ring_shape::one_line || !destination.controls.empty() ||
+            !destination.out.has_clean_line() || !destination.way->direct())
+            return false;
+        packet_header label = header(slot::active_messages, whole, to.context, source, to.id);
+        label.size = static_cast<std::uint16_t>(data.size());
+        destination.out.write_line(label, data.data());
+        about->last->credit.spend(charge_for(data.size()));
+        ++about->posted;
+        if (destination.reader_may_sleep()) destination.wake_reader();
+        return true;
     }
 
     // `source` is this rank in the communicator. False if some of it may still need this endpoint's progress.
@@ -121,23 +140,9 @@ public:
     }
 
     void on_packet(int sender, const packet_header& header, byte_view payload) override {
-        wire_reader packet(payload);
-        if (verb_of(header) == refund) return take_refund(sender, header, packet.value<std::uint64_t>());
-        topic& about = find(header.context, header.tag);
-        partner& from = about.with(sender);
-        byte_view bytes = payload;
-        if (verb_of(header) == part) {
-            // Memory follows the bytes that come, not the size that is claimed.
-            const fragment::parsed<std::uint64_t> next(packet);
-            expect(next.offset == from.parts.view().size(), "a part of an active message is missing");
-            bytes = from.parts.rest(next.bytes).view();
-            expect(bytes.size() <= next.lead, "an active message is longer than announced");
-            if (bytes.size() < next.lead) return;
-        }
-        about.waiting.push_back(*new message(from, sender, header.source, bytes));
-        if (verb_of(header) == part) from.parts = {};
-        ++about.arrived;
-        schedule(about);
+        if (verb_of(header) == whole) [[likely]]
+            return file(find(header.context, header.tag), sender, header.source, payload);
+        verb_of(header) == part ? take_part(sender, header, payload) : take_refund(sender, header, payload);
     }
 
     // Topics take turns, for a bounded number of messages.
@@ -184,10 +189,9 @@ private:
     };
 
     struct topic : list_hook<topic> {
-        partner& with(int rank) {
-            if (rank != last_rank) [[unlikely]]
-                last = &partners[rank], last_rank = rank;
-            return *last;
+        partner& with(int rank) { return rank == last_rank ? *last : turn_to(rank); }
+        [[gnu::noinline]] partner& turn_to(int rank) {
+            return last = &partners[rank], last_rank = rank, *last;
         }
         // Messages and a running handler refer to their partners.
         void forget_if_settled(int rank) {
@@ -218,16 +222,45 @@ private:
 
     topic*& recent_slot(int id) noexcept { return recent_[static_cast<unsigned>(id) % recent_.size()]; }
 
+    topic* recent(std::uint64_t context, int id) noexcept {
+        topic* const found = recent_slot(id);
+        return found != nullptr && found->key == std::pair(context, id) ? found : nullptr;
+    }
+
     topic& find(std::uint64_t context, int id) {
-        const std::pair key(context, id);
-        topic*& recent = recent_slot(id);
-        if (recent == nullptr || recent->key != key) [[unlikely]]
-            (recent = &topics_[key])->key = key;
-        return *recent;
+        topic* const known = recent(context, id);
+        return known != nullptr ? *known : look_up(context, id);
+    }
+
+    [[gnu::noinline]] topic& look_up(std::uint64_t context, int id) {
+        topic& found = topics_[{context, id}];
+        found.key = {context, id};
+        return *(recent_slot(id) = &found);
+    }
+
+    // It is copied, since a handler may start an operation that reads on in the same ring.
+    [[gnu::always_inline]] void file(topic& about, int sender, int source, byte_view bytes) {
+        about.waiting.push_back(*new message(about.with(sender), sender, source, bytes));
+        ++about.arrived;
+        schedule(about);
+    }
+
+    // Memory follows the bytes that come, not the size that is claimed.
+    [[gnu::noinline]] void take_part(int sender, const packet_header& header, byte_view payload) {
+        topic& about = find(header.context, header.tag);
+        partner& from = about.with(sender);
+        const fragment::parsed<std::uint64_t> next{wire_reader(payload)};
+        expect(next.offset == from.parts.view().size(), "a part of an active message is missing");
+        const byte_view bytes = from.parts.rest(next.bytes).view();
+        expect(bytes.size() <= next.lead, "an active message is longer than announced");
+        if (bytes.size() < next.lead) return;
+        file(about, sender, header.source, bytes);
+        from.parts = {};
     }
 
     // It may come after its topic was swept.
-    void take_refund(int sender, const packet_header& header, std::uint64_t returned) {
+    [[gnu::noinline]] void take_refund(int sender, const packet_header& header, byte_view payload) {
+        const auto returned = wire_reader(payload).value<std::uint64_t>();
         const auto about = topics_.find({header.context, header.tag});
         if (about == topics_.end()) return;
         about->second.with(sender).credit.regain(returned);
@@ -235,7 +268,7 @@ private:
         drop_if_empty(about->second);
     }
 
-    void send_refund(const topic& about, int world_rank, partner& to) {
+    [[gnu::noinline]] void send_refund(const topic& about, int world_rank, partner& to) {
         const std::uint64_t debt = to.credit.take_debt();
         if (debt == 0) return;
         at_.out.send_control(at_.peer(world_rank),
@@ -279,15 +312,18 @@ private:
     // False if the handler has been unset.
     bool handle(thread_state& me, topic& about) {
         std::unique_ptr<message> next(&about.waiting.pop_front());
-        const std::shared_ptr<handler_slot> handler = about.handler;  // it may replace itself
+        running_ = about.handler.get();
         bool called = true;
         try {
             const engine::handling scope(at_, me);
-            called = handler->call(me, {next->copy.data(), next->size}, next->source);
+            called = running_->call(me, {next->copy.data(), next->size}, next->source);
         } catch (...) {
             raise(errc::aborted, "the handler of id ", about.key.second, " on world rank ", at_.world_rank(),
                   " threw: ", cause_of(std::current_exception()).text);
         }
+        running_ = nullptr;
+        if (replaced_) [[unlikely]]
+            replaced_.reset();
         if (!called) {
             about.waiting.push_front(*next.release());
             return false;
@@ -301,6 +337,8 @@ private:
     std::map<std::pair<std::uint64_t, int>, topic> topics_;
     std::array<topic*, 16> recent_{};
     list<topic> ready_;
+    handler_slot* running_ = nullptr;
+    std::shared_ptr<handler_slot> replaced_;  // keeps the running one, if it has set another in its place
     std::unordered_map<std::uint64_t, owner> owners_;  // by context
     std::size_t next_sweep_ = 0;
 };
