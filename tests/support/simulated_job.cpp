@@ -58,6 +58,7 @@ public:
     }
 
     bool flush(int /*to*/, completion* done) override { return end(done); }
+    bool emulates_access() const noexcept override { return self_ % 2 == 0; }  // so that both ways run
     std::size_t pending() const noexcept override { return late_.size(); }
     std::size_t pending(int /*to*/) const noexcept override { return late_.size(); }
 

@@ -11,9 +11,11 @@ public:
     struct target {
         int world_rank = 0;
         std::shared_ptr<remote_memory> memory;
-        bool unflushed_puts = false;    // through the link
-        bool unflushed_orders = false;  // through the window's server
+        bool unflushed_puts = false;     // through the link
+        bool unflushed_orders = false;   // through the window's server
+        bool unflushed_receipt = false;  // an order that asked for `receipt`, and so needs no ping
         bool listed = false;
+        window_server::answer receipt{.arrived = true};
     };
 
     remote_targets(endpoint_core& at, window_server& server, std::uint64_t window) noexcept
@@ -33,7 +35,19 @@ public:
         touched.*what = true;
     }
 
-    bool clean() const noexcept { return unflushed_.empty() && pending_ == 0 && answers_.empty(); }
+    // Marks an order that is about to leave, and returns its ticket. The first since a flush asks for a
+    // receipt, so that a put and its flush take one packet each way.
+    std::uint64_t mark_order(target& touched) {
+        if (touched.listed || !touched.receipt.arrived) return mark(touched, &target::unflushed_orders), 0;
+        mark(touched, &target::unflushed_receipt);
+        const std::uint64_t ticket = server.expect_answer(touched.receipt);
+        touched.receipt = {};
+        return ticket;
+    }
+
+    bool clean() const noexcept {
+        return unflushed_.empty() && pending_ == 0 && answers_.empty() && receipts_.empty();
+    }
 
     // Of one world rank, or with no_rank of all.
     void begin_flush(int only) {
@@ -44,6 +58,7 @@ public:
             if (std::exchange(each->unflushed_orders, false))
                 server.send(each->world_rank, window, window_server::ping,
                             {.ticket = server.expect_answer(answers_.emplace_back())});
+            if (std::exchange(each->unflushed_receipt, false)) receipts_.push_back(&each->receipt);
             each->listed = false;
             return true;
         });
@@ -51,7 +66,8 @@ public:
 
     bool flushed() noexcept {
         while (!answers_.empty() && answers_.front().arrived) answers_.pop_front();
-        return pending_ == 0 && answers_.empty();
+        while (!receipts_.empty() && receipts_.back()->arrived) receipts_.pop_back();
+        return pending_ == 0 && answers_.empty() && receipts_.empty();
     }
 
     // Once it is flushed, for good.
@@ -72,6 +88,7 @@ private:
     std::vector<target*> unflushed_;
     int pending_ = 0;
     std::list<window_server::answer> answers_;
+    std::vector<const window_server::answer*> receipts_;
 };
 
 }  // namespace weft::detail

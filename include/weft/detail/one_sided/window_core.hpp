@@ -69,8 +69,7 @@ public:
                     copy(way, local, base, remote);
                     return serve(light_call);
                 }
-                core_.require_waiting_allowed(name);
-                request(launch(name, way, local, rank, remote, false)).wait();
+                transfer_remote(name, way, local, rank, remote);
             });
     }
 
@@ -227,6 +226,26 @@ private:
             pack(data, at, piece);
             visit(at, piece);
         }
+    }
+
+    [[gnu::noinline]] void transfer_remote(const char* name, direction way, region local, int rank,
+                                           destination remote) {
+        core_.require_waiting_allowed(name);
+        const bool in_a_row = way == direction::put && remote.layout == nullptr;
+        if (!in_a_row || !core_.enter(name, [&] { return try_order_put(local, rank, remote.offset); }))
+            return void(request(launch(name, way, local, rank, remote, false)).wait());
+        core_.await_held(name, [&] { return at_.has_sent_all(core_.world_rank(rank)); });
+        serve(light_call);
+    }
+
+    // Where the link would send a packet anyway, one of weft's own spares the flush a round trip.
+    bool try_order_put(const region& data, int rank, std::size_t start) {
+        const int to = core_.world_rank(rank);
+        if (!at_.link()->emulates_access() || !remote_->server.fits_one_packet(to, data.size)) return false;
+        remote_->server.send(to, core_.context, window_server::write,
+                             {.offset = start, .ticket = remote_->mark_order(reach(rank))}, data, 0,
+                             data.size);
+        return true;
     }
 
     [[gnu::noinline]] operation_state* launch(const char* name, direction way, region local, int rank,

@@ -49,6 +49,11 @@ public:
         return tickets_;
     }
 
+    // An order with a ticket must, since each packet would be answered.
+    bool fits_one_packet(int to, std::size_t bytes) {
+        return bytes <= fragment::capacity(at_.peer(to).way->safe_payload(), raw(order{}));
+    }
+
     // One endpoint's orders to another are carried out in turn. `data` may take several packets.
     void send(int to, std::uint64_t window, verb kind, order lead, const region& data = {},
               std::size_t first = 0, std::size_t count = 0) {

@@ -76,6 +76,9 @@ public:
     virtual bool get(remote_memory&, std::size_t offset, std::span<std::byte>, completion* done) = 0;
     virtual bool flush(int to, completion* done) = 0;  // over once earlier puts are visible
 
+    // Whether puts and gets are packets in disguise, which their target's processor must serve.
+    virtual bool emulates_access() const noexcept { return false; }
+
     // Operations that are not over: all, or the sends to one peer.
     virtual std::size_t pending() const noexcept = 0;
     virtual std::size_t pending(int to) const noexcept = 0;
