@@ -16,6 +16,13 @@ struct call : collective_call {
     bool stage_input = false;  // `out` overlaps `in`, so `in` is copied first
 };
 
+[[gnu::always_inline]] inline bool overlap(std::span<const std::byte> one,
+                                           std::span<const std::byte> other) noexcept {
+    const auto a = reinterpret_cast<std::uintptr_t>(one.data());
+    const auto b = reinterpret_cast<std::uintptr_t>(other.data());
+    return !one.empty() && !other.empty() && a < b + other.size() && b < a + one.size();
+}
+
 // Refuses a call before anything is sent. It holds the offsets that the call's blocks refer to.
 class call_checker {
 public:
@@ -51,12 +58,7 @@ public:
     blocks in_blocks() const { return listed("in", in_counts_, call_.in.size(), 0); }
     blocks out_blocks() const { return listed("out", out_counts_, call_.out.size(), 1); }
 
-    [[gnu::always_inline]] bool overlap() const noexcept {
-        const auto in = reinterpret_cast<std::uintptr_t>(call_.in.data());
-        const auto out = reinterpret_cast<std::uintptr_t>(call_.out.data());
-        return !call_.in.empty() && !call_.out.empty() && in < out + call_.out.size() &&
-               out < in + call_.in.size();
-    }
+    [[gnu::always_inline]] bool overlap() const noexcept { return detail::overlap(call_.in, call_.out); }
 
     // `allowed` says whether the buffers overlap in the way that means "in place".
     void apart_unless(bool allowed) const {

@@ -1,8 +1,8 @@
 // Where the ranks of a process, or the processes of a host, synchronise.
 //
-// In each phase each lays down a card with what it is calling and either some data or the addresses of its
-// buffers. Up to eight read one another's cards. More form a tree, in which the last of each eight to arrive
-// merges their cards, so nobody has to be scheduled twice.
+// In each phase each lays down a card with what it is calling and perhaps some data. Up to eight read one
+// another's cards. More form a tree, in which the last of each eight to arrive merges their cards, so nobody
+// has to be scheduled twice.
 #pragma once
 
 #include <weft/detail/collectives/signature.hpp>
@@ -11,15 +11,6 @@
 
 namespace weft::detail {
 
-// A rank's buffers, as its card shows them.
-struct rank_buffers {
-    const std::byte* in;
-    std::byte* out;
-    const std::size_t* in_offsets;
-    const std::size_t* out_offsets;
-    std::size_t share;
-};
-
 // Phases alternate between two cards. A rank can be one phase ahead of another, and never two, so what it
 // laid down stays until all have read it. Both cards share a line, which often brings two phases at once.
 class alignas(apart) card_slot {
@@ -27,12 +18,10 @@ public:
     static constexpr std::size_t capacity = cache_line;
 
     signature& call(std::uint64_t phase) noexcept { return cards_[phase % 2].call; }
-    rank_buffers& buffers(std::uint64_t phase) noexcept { return overflows_[phase % 2].buffers; }
 
     // Room for this many bytes, up to the capacity.
     std::byte* data(std::uint64_t phase, std::size_t bytes) noexcept {
-        return bytes <= sizeof(card::word) ? cards_[phase % 2].word.data()
-                                           : overflows_[phase % 2].data.data();
+        return bytes <= sizeof(card::word) ? cards_[phase % 2].word.data() : overflows_[phase % 2].data();
     }
 
     // These two pair.
@@ -49,14 +38,10 @@ private:
         std::atomic<std::uint32_t> stamp{0};
         alignas(8) std::array<std::byte, 8> word{};
     };
-    union alignas(cache_line) overflow {
-        rank_buffers buffers;
-        std::array<std::byte, capacity> data{};
-    };
     static_assert(2 * sizeof(card) == cache_line);
 
     std::array<card, 2> cards_;
-    alignas(apart) std::array<overflow, 2> overflows_;
+    alignas(apart) std::array<std::array<std::byte, capacity>, 2> overflows_{};
 };
 
 // How the data on cards is merged.

@@ -23,7 +23,7 @@ public:
 
     bool over() const noexcept { return planned_ == 2; }
 
-    // Once the schedule before has run.
+    // Once the schedule before has run. Each needs a phase of the team to itself.
     [[gnu::cold]] void plan_next(plan& steps) {
         const bool offers = planned_++ == 0;
         if (leads_) ranks_.among_processes(steps, [&] { offers ? plan_offer(steps) : plan_answer(steps); });
@@ -75,37 +75,5 @@ public:
 private:
     std::shared_ptr<host_cards> kept_;
 };
-
-// An allreduce by messages that combines in the order of a tree of cards. So a result has the same bits
-// whether or not its host has cards by then.
-inline void reduce_in_card_order(schedule& s, const std::byte* in, std::byte* out, std::size_t bytes) {
-    constexpr int fan = card_tree::fan;
-    const bool top = s.size() <= fan;
-    const int first = s.rank() / fan * fan;
-    const int count = std::min(fan, s.size() - first);
-    if (!top && s.rank() != first) {
-        s.send(first, in, bytes);
-        s.wait();
-        return s.recv(first, out, bytes), s.wait();
-    }
-
-    std::byte* const parts = s.scratch(static_cast<std::size_t>(count) * bytes);
-    const auto room = [&](int i) { return parts + static_cast<std::size_t>(i) * bytes; };
-    const auto part = [&](int i) { return first + i == s.rank() ? in : room(i); };
-    for (int i = 0; top && i < count; ++i)
-        if (i != s.rank()) s.send(i, in, bytes);
-    for (int i = 0; i < count; ++i)
-        if (first + i != s.rank()) s.recv(first + i, room(i), bytes);
-    s.wait();
-    if (count == 1) s.copy(out, in, bytes);
-    for (int i = 1; i < count; ++i)
-        s.combine(i + 1 < count ? parts : out, i == 1 ? part(0) : parts, part(i), bytes);
-    if (top) return;
-
-    s.among(
-        first / fan, (s.size() + fan - 1) / fan, [](int group) { return group * fan; },
-        [&] { reduce_in_card_order(s, out, out, bytes); });
-    for (int i = 1; i < count; ++i) s.send(first + i, out, bytes);
-}
 
 }  // namespace weft::detail

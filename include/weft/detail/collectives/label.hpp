@@ -1,8 +1,8 @@
 // How a collective's messages say which call they are part of.
 //
 // Data goes behind a label in one message. Large data, which is not worth copying for that, goes in a message
-// of its own after one with the label and its size. Receives need no wildcard, so any message that a rank
-// sends in error meets the next receive from that rank, or is left over.
+// of its own after one with the label and its size. The tag is the call's number, so calls may overlap and
+// none can get another's data.
 #pragma once
 
 #include <weft/detail/collectives/signature.hpp>
@@ -16,6 +16,12 @@ struct label {
 
     // The `check` of a message's header.
     enum form : std::uint8_t { absent, before_data, before_size };
+    // Added to a form while its sender has an earlier call to finish.
+    static constexpr std::uint8_t overtakes = 4;
+
+    static constexpr int tag_of(std::uint32_t sequence) noexcept {
+        return static_cast<int>(sequence & INT_MAX);
+    }
 
     // Of a message that has one.
     static label read(const std::byte* message) noexcept {
@@ -59,19 +65,19 @@ public:
                       theirs.sequence, " of its communicator, and no call of this rank takes its message"}));
     }
 
-private:
-    struct entry {
-        std::uint64_t context = 0;
-        int rank = 0;
-        label own;
-    };
-
     static std::optional<label> label_of(const early_message& kept) noexcept {
         if (!is_collective(kept.key().context) || kept.check == label::absent ||
             kept.copy.data() == nullptr || kept.offer.bytes < sizeof(label))
             return std::nullopt;
         return label::read(kept.copy.data());
     }
+
+private:
+    struct entry {
+        std::uint64_t context = 0;
+        int rank = 0;
+        label own;
+    };
 
     [[gnu::cold]] std::optional<std::string> contradiction(const envelope& from, const label& theirs) const {
         for (const auto& [context, rank, own] : entries_) {

@@ -15,11 +15,13 @@ public:
         int rank = 0;
         label own;
         group_call* group = nullptr;
+        const std::uint32_t* oldest = nullptr;  // the first of this rank's calls that has not finished
     };
 
     call_messages(endpoint_core& at, const call_history& history) noexcept : at_(at), history_(history) {}
 
     void prepare(const setting& next) noexcept { on_ = next; }
+    std::uint32_t sequence() const noexcept { return on_.own.sequence; }
 
     void send(int to, byte_view data) {
         if (data.size() <= label::most_data) [[likely]]
@@ -46,6 +48,12 @@ public:
     }
 
 private:
+    // A receive looks this many calls back for a message that none of them took. It costs a search each, and
+    // only while some message is unmatched.
+    static constexpr std::uint32_t calls_looked_back = 8;
+    // Between two audits of a call that is blocked and does not sleep. Each visits all unmatched messages.
+    static constexpr unsigned rounds_per_audit = 1 << 14;
+
     using staging = std::array<std::byte, sizeof(label) + label::most_data>;
 
     struct outgoing final : send_op {
@@ -67,7 +75,8 @@ private:
                 // A message that is too long has left its label all the same.
                 if (failure && result.bytes <= buffer.size) std::rethrow_exception(failure);
                 if (labelled.data() != nullptr)
-                    messages.accept(key.source, check, {labelled.data(), result.bytes}, into);
+                    messages.accept(key.source, check & (label::overtakes - 1),
+                                    {labelled.data(), result.bytes}, into);
             } catch (...) {
                 messages.failure_ = std::current_exception();
             }
@@ -81,14 +90,25 @@ private:
     [[gnu::noinline]] bool collect() {
         if (failure_) std::rethrow_exception(failure_);
         while (!receives_.empty() && receives_.back()->done()) receives_.pop_back();
-        if (!receives_.empty()) return false;
+        if (!receives_.empty()) {
+            if (++blocked_rounds_ % rounds_per_audit == 0 || at_.sleepers().wanted()) audit();
+            return false;
+        }
         while (!sends_.empty() && sends_.back()->done()) sends_.pop_back();
         return sends_.empty();
     }
 
-    envelope key(int from) const noexcept { return {on_.ranks->context + 1, from, 0}; }
+    envelope key(int from) const noexcept { return key(from, sequence()); }
+    envelope key(int from, std::uint32_t call) const noexcept {
+        return {on_.ranks->context + 1, from, label::tag_of(call)};
+    }
+
     packet_header header(label::form form) const noexcept {
-        return {.check = form, .source = on_.rank, .context = on_.ranks->context + 1};
+        const bool overtakes = form != label::absent && *on_.oldest != sequence();
+        return {.check = static_cast<std::uint8_t>(form | (overtakes ? label::overtakes : 0)),
+                .source = on_.rank,
+                .tag = label::tag_of(sequence()),
+                .context = on_.ranks->context + 1};
     }
 
     [[gnu::noinline]] void send_large(int to, byte_view data) {
@@ -150,10 +170,39 @@ private:
 
     [[gnu::always_inline]] void accept(int from, std::uint8_t form, byte_view message,
                                        std::span<std::byte> into) const {
+        if (!at_.in.idle()) look_back(from);
         const bool has_data = form == label::before_data && message.size() == sizeof(label) + into.size();
         if (!has_data || label::read(message.data()) != on_.own) [[unlikely]]
             examine(from, form, message, into.size());
         if (has_data) copy_bytes(into.data(), message.data() + sizeof(label), into.size());
+    }
+
+    [[gnu::noinline]] void look_back(int from) const {
+        for (std::uint32_t back = 1; back <= calls_looked_back; ++back)
+            if (at_.in.probe(key(from, *on_.oldest - back))) return audit();
+    }
+
+    // Throws if an unmatched message is part of a call that has finished here, or shows that its sender has
+    // finished this call without sending what it waits for.
+    [[gnu::cold]] void audit() const {
+        const auto awaits = [&](int from) {
+            return std::ranges::any_of(receives_, [&](const auto& each) {
+                return each->key.source == from && each->queue != nullptr;
+            });
+        };
+        at_.in.for_each_unmatched([&](const early_message& kept) {
+            const std::optional<label> theirs = call_history::label_of(kept);
+            if (!theirs || kept.key().context != on_.ranks->context + 1) return;
+            const int from = kept.key().source;
+            if (lead(theirs->sequence, *on_.oldest) < 0 ||
+                (lead(theirs->sequence, sequence()) > 0 && (kept.check & label::overtakes) == 0 &&
+                 awaits(from)))
+                disagree(from, *theirs, {});
+        });
+    }
+
+    static std::int32_t lead(std::uint32_t call, std::uint32_t over) noexcept {
+        return static_cast<std::int32_t>(call - over);
     }
 
     // Throws, unless the message is for this receive.
@@ -170,15 +219,15 @@ private:
 
     [[noreturn, gnu::cold]] void disagree(int from, const label& theirs, const size_dispute& sizes) const {
         const label& own = on_.own;
-        const auto lead = static_cast<std::int32_t>(theirs.sequence - own.sequence);
+        const std::int32_t ahead = lead(theirs.sequence, own.sequence);
         const call_site site = at_.site(on_.name);
-        if (lead > 0) {
+        if (ahead > 0) {
             site.refuse(errc::mismatch,
                         {"rank ", on_.rank, " calls ", own.call.words(), " as collective ", own.sequence,
                          " of its communicator, and rank ", from,
                          ", which sent it nothing in that one, has gone on to ", theirs.call.words()});
         }
-        const bool calls_differ = lead < 0 || conflict(theirs.call, own.call);
+        const bool calls_differ = ahead < 0 || conflict(theirs.call, own.call);
         site.refuse(errc::mismatch,
                     {calls_differ ? history_.stray(key(from), theirs) : sizes.words(own.call)});
     }
@@ -187,6 +236,7 @@ private:
     const call_history& history_;
     setting on_;
     std::exception_ptr failure_;
+    unsigned blocked_rounds_ = 0;
     std::vector<std::unique_ptr<outgoing>> sends_;
     std::vector<std::unique_ptr<incoming>> receives_;
 };

@@ -1,11 +1,12 @@
-// One rank's collectives on one communicator. They run one at a time, in the order of their calls.
+// One rank's collectives on one communicator.
 //
-// A call first arrives at its team and its host's cards, where there are such. Then it ends on the cards, or
-// runs a schedule. Which one depends only on what all ranks know alike: the sizes, the rank map and the
-// profile.
+// One at a time and in the order of their calls, they meet the other ranks' on the cards of their team and
+// their host, where there are such. Then each ends on the cards, or runs a schedule while the next ones
+// begin.
 #pragma once
 
 #include <weft/detail/collectives/host_level.hpp>
+#include <weft/detail/collectives/planner.hpp>
 #include <weft/detail/collectives/runner.hpp>
 
 namespace weft::detail {
@@ -36,23 +37,25 @@ public:
     // It lists itself last, since an endpoint without hooks lets receives take their short cut.
     [[gnu::noinline]] void start(collective_op& op) noexcept {
         queue_.push_back(op);
-        if (&queue_.front() == &op && !at_.job().halted()) at_.job().guard([&] { advance(); });
-        if (!queue_.empty()) at_.add_hook(*this);
+        if (&queue_.front() == &op && !at_.job().halted()) at_.job().guard([&] { advance_first(); });
+        if (!idle()) at_.add_hook(*this);
     }
 
-    // Ranks that the running call is known to wait for.
-    [[gnu::cold]] std::vector<int> late_ranks() const {
+    // Ranks that a call is known to wait for: its own, or those of the call that holds it up.
+    [[gnu::cold]] std::vector<int> late_ranks(const collective_op& op) const {
         std::vector<int> late;
-        if (queue_.empty()) return late;
-        if (member_)
-            member_->for_each_late(
-                [&](int i) { late.push_back(ranks_.local_ranks[static_cast<std::size_t>(i)]); });
+        const auto own = std::ranges::find(runners_, &op, [](const auto& each) { return &each->op(); });
+        if (own != runners_.end()) return (*own)->add_late(late), late;
+        const auto add_member = [&](int member) {
+            late.push_back(ranks_.local_ranks[static_cast<std::size_t>(member)]);
+        };
         const auto add_process = [&](int process) {
             const auto starts = ranks_.starts.begin() + process;
             for (int rank = starts[0]; rank < starts[1]; ++rank) late.push_back(rank);
         };
+        if (member_) member_->for_each_late(add_member);
         if (host_) host_->for_each_late(add_process);
-        if (runner_) runner_->add_late(late);
+        if (!op.arrived && !runners_.empty()) runners_.front()->add_late(late);
         return late;
     }
 
@@ -66,7 +69,7 @@ public:
     // and no schedule. If the others are late or differ, the call goes on as an operation that has arrived.
     [[gnu::always_inline]] attempt try_on_cards(collective kind, const call& what,
                                                 const card_plan& plan) noexcept {
-        if (!queue_.empty() || at_.job().halted()) return attempt::declined;
+        if (list<progress_hook>::linked(*this) || at_.job().halted()) return attempt::declined;
         try {
             const signature own(kind, what);
             seat& here = *only_seat_;
@@ -74,7 +77,7 @@ public:
             const card_tree::phase_view all = here.others();
             if (all.soon_unanimous(own)) {
                 here.conclude(all, plan);
-                ++finished_;
+                ++begun_;
                 return attempt::done;
             }
         } catch (...) {
@@ -84,9 +87,24 @@ public:
     }
 
 private:
+    // Without a team to keep their state, as many may run as the history has labels for.
+    static constexpr std::uint32_t most_open_alone = 64;
+
+    bool idle() const noexcept { return queue_.empty() && running_.empty(); }
+
+    // It stops at the first call that ends, which may take this object with it.
     [[gnu::noinline]] bool advance() override {
+        bool advanced = false;
+        for (std::size_t i = 0; i < runners_.size(); ++i) {
+            const runner::state state = runners_[i]->run();
+            if (state == runner::state::finished) return retire(i);
+            advanced |= state == runner::state::advanced;
+        }
+        return (!queue_.empty() && advance_first()) || advanced;
+    }
+
+    [[gnu::noinline]] bool advance_first() {
         collective_op& op = queue_.front();
-        if (runner_) return run(op);
         if (!op.arrived) return begin(op);
         if (!host_) return member_->met(member_->others()) && after_arrival(op);
         const card_tree::phase_view all = member_ ? host_->all() : host_->others();
@@ -99,9 +117,10 @@ private:
 
     [[gnu::cold]] void abandon(const cause& why) noexcept override {
         list<progress_hook>::remove(*this);
-        runner_.reset();
+        runners_.clear();
         // This object may be gone as soon as one of them has failed.
         list<collective_op> failing;
+        while (!running_.empty()) failing.push_back(running_.pop_front());
         while (!queue_.empty()) failing.push_back(queue_.pop_front());
         while (!failing.empty()) {
             collective_op& op = failing.pop_front();
@@ -126,14 +145,26 @@ private:
         return source >= 0 && source < std::ssize(ranks_.local_ranks) ? cards.from_card(source) : card_plan{};
     }
 
+    // A call that uses the buffers of one that runs, other than by both reading them, waits for it.
+    [[gnu::noinline]] bool may_overlap(const call& next) const noexcept {
+        const auto collides = [&](const auto& each) {
+            const call& earlier = each->op().what;
+            return overlap(next.out, earlier.out) || overlap(next.out, earlier.in) ||
+                   overlap(next.in, earlier.out);
+        };
+        return begun_ + 1 - oldest_ < (member_ ? team::most_open : most_open_alone) &&
+               std::ranges::none_of(runners_, collides);
+    }
+
     bool begin(collective_op& op) {
         if (const group_call::gate gate = gate_of(op.group); gate != group_call::gate::open) {
             if (gate == group_call::gate::closed) return false;
             op.set_error(op.group->fault());
             return dequeue(op);  // no other rank knows of it, so it has no number
         }
-        if (wants_host_ && finished_ == host_agreement::calls_before) [[unlikely]]
-            return agree_on_host(op);
+        if (wants_host_ && begun_ == host_agreement::calls_before) [[unlikely]]
+            return runners_.empty() && agree_on_host(op);
+        if (!runners_.empty() && !may_overlap(op.what)) return false;
         call& what = op.what;
         if (what.stage_input) {
             op.staged_input = std::make_unique<scratch_arena>();
@@ -156,7 +187,10 @@ private:
     [[gnu::cold]] bool agree_on_host(collective_op& op) {
         if (!agreement_)
             agreement_ = std::make_unique<host_agreement>(at_, ranks_, rank_, resources_.exposed_cards);
-        if (!agreement_->over()) return agreement_->plan_next(prepare(op, false)), true;
+        if (!agreement_->over()) {
+            if (member_) member_->enter();
+            return agreement_->plan_next(prepare(op, false)), true;
+        }
         if (auto cards = agreement_->outcome()) host_.emplace(at_, ranks_, rank_, std::move(cards));
         if (host_ && !member_) only_seat_ = &*host_;
         agreement_.reset();
@@ -180,78 +214,53 @@ private:
     }
 
     bool plan_and_run(collective_op& op) {
-        const call& what = op.what;
-        const bool tuned = member_ && !what.op.is_reproducible();
-        if (const std::optional<card_plan> cards = cards_for(op)) {
-            plan_from_cards(op, *cards);
-        } else if (tuned && ranks_.in_one_process() && op.how.work != nullptr &&
-                   (!what.op || what.in.empty() || fits_tile(what.element))) {
-            prepare(op, true).together(step::kind::share);
-        } else if (tuned && !ranks_.in_one_process() && op.how.across != nullptr && !ranks_.starts.empty()) {
-            const job_state::access access(at_.job());  // planning reads the other ranks' counts
-            if (!access) return false;
-            plan_across(op, {member_->buffers(), ranks_.starts, ranks_.own_process, ranks_.widest});
-        } else {
-            op.how.portable(prepare(op, false), what);
+        const planner choice{ranks_, op.how, op.what, team_phase()};
+        const std::optional<card_plan> cards = cards_for(op);
+        switch (choice.choose(cards.has_value())) {
+            case planner::form::portable: op.how.portable(prepare(op, false), op.what); break;
+            case planner::form::from_cards: choice.from_cards(prepare(op, false), *cards); break;
+            case planner::form::shared: prepare(op, true).together(step::kind::share); break;
+            case planner::form::across:
+                const job_state::access access(at_.job());
+                if (!access) return false;
+                choice.across(prepare(op, true));
         }
-        run(op);
-        return true;
+        ++begun_;
+        running_.push_back(queue_.pop_front());
+        return runners_.back()->run() != runner::state::finished || retire(runners_.size() - 1);
     }
 
-    // A call that fits the cards goes between processes by messages. In a team the first rank carries what
-    // the cards have merged, and each rank takes its own result.
-    void plan_from_cards(collective_op& op, const card_plan& cards) {
-        plan& steps = prepare(op, false);
-        const std::size_t bytes = cards.data.bytes;
-        const auto exchange = [&](const collective_call& own) {
-            if (!op.what.op || !ranks_.suits_host_cards) return op.how.portable(steps, own);
-            reduce_in_card_order(steps, own.in.data(),
-                                 own.out.empty() ? steps.scratch(bytes) : own.out.data(), bytes);
-        };
-        if (!member_) return exchange(op.what);
-        if (member_->index() == 0) {
-            const std::span sum(member_->result(), bytes);
-            ranks_.among_processes(steps, [&] {
-                exchange({sum, sum, op.what.element, ranks_.process_of(op.what.root)});
-            });
-        }
-        steps.together(member_->index() == 0 ? step::kind::release : step::kind::follow);
-        if (cards.into != nullptr) steps.copy(cards.into, member_->result(), bytes);
-    }
-
-    void plan_across(collective_op& op, const hierarchy& ranks) {
-        plan& steps = prepare(op, true);
-        const bool led = op.how.led && ranks.slices_for(op.what.agreed) == 1;
-        if (led && ranks.here.own != 0) return steps.together(step::kind::follow);
-        op.how.across(steps, op.what, ranks);
-        steps.together(led ? step::kind::release : step::kind::sync);
-    }
+    team_buffers team_phase() const noexcept { return member_ ? member_->buffers() : team_buffers{}; }
 
     [[gnu::noinline]] plan& prepare(collective_op& op, bool foreign_buffers) {
-        const label own{op.sign(), finished_ + 1};
+        const label own{op.sign(), begun_ + 1};
         if (!member_ || !ranks_.in_one_process()) resources_.history.add(ranks_.context + 1, rank_, own);
-        runner_ = resources_.spare_runner ? std::move(resources_.spare_runner)
-                                          : std::make_unique<runner>(at_, resources_.history);
-        return runner_->prepare({&op, member_ ? &*member_ : nullptr, foreign_buffers},
-                                {name_of(op.how.kind), &ranks_, rank_, own, op.group});
+        if (runners_.empty()) oldest_ = own.sequence;
+        runners_.push_back(resources_.spare_runner ? std::move(resources_.spare_runner)
+                                                   : std::make_unique<runner>(at_, resources_.history));
+        return runners_.back()->prepare({&op, team_phase(), foreign_buffers},
+                                        {name_of(op.how.kind), &ranks_, rank_, own, op.group, &oldest_});
     }
 
-    [[gnu::noinline]] bool run(collective_op& op) {
-        const runner::state state = runner_->run();
-        if (state != runner::state::finished) return state == runner::state::advanced;
-        resources_.spare_runner = std::move(runner_);
-        return agreement_ || finish(op);
+    // For a runner that has finished.
+    [[gnu::noinline]] bool retire(std::size_t index) noexcept {
+        collective_op& op = runners_[index]->op();
+        resources_.spare_runner = std::move(runners_[index]);
+        runners_.erase(runners_.begin() + static_cast<std::ptrdiff_t>(index));
+        if (!runners_.empty()) oldest_ = runners_.front()->sequence();
+        return agreement_ || dequeue(op);
     }
 
+    // For a call that has needed no schedule.
     bool finish(collective_op& op) noexcept {
-        ++finished_;
+        ++begun_;
         return dequeue(op);
     }
 
     // The operation may hold the last reference to this object, and its request may drop the other at once.
     [[gnu::noinline]] bool dequeue(collective_op& op) noexcept {
         list<collective_op>::remove(op);
-        if (queue_.empty() && list<progress_hook>::linked(*this)) list<progress_hook>::remove(*this);
+        if (idle() && list<progress_hook>::linked(*this)) list<progress_hook>::remove(*this);
         const std::shared_ptr<void> self = std::move(op.comm);
         op.finish();
         return true;
@@ -264,12 +273,14 @@ private:
     const std::size_t capacity_;
     bool wants_host_;
     seat* only_seat_ = nullptr;  // where one card is all that a call lays down
-    std::uint32_t finished_ = 0;
+    std::uint32_t begun_ = 0;    // calls that have left `queue_` with a number
+    std::uint32_t oldest_ = 0;   // the number of the first runner's
     std::optional<team_member> member_;
     std::optional<host_member> host_;
     std::unique_ptr<host_agreement> agreement_;
     list<collective_op> queue_;
-    std::unique_ptr<runner> runner_;  // while the first in the queue runs its schedule
+    list<collective_op> running_;
+    std::vector<std::unique_ptr<runner>> runners_;  // theirs, or the agreement's
 };
 
 }  // namespace weft::detail

@@ -35,7 +35,7 @@ public:
             here.push_back(&process.find(world_rank)->owner);
         }
         consecutive ? starts.push_back(size) : starts.clear();
-        if (tuned && widest > 1) local_team.emplace(std::move(here));
+        if (tuned && widest > 1) local_team.emplace(std::move(here), !in_one_process());
         suits_host_cards = tuned && consecutive && one_host && !in_one_process();
         if (local_team && consecutive) card_capacity = team::capacity;
         if (!local_team && suits_host_cards) card_capacity = capacity_between(size);
@@ -99,20 +99,27 @@ private:
     mutable std::shared_ptr<void> attachment_;
 };
 
-// Lets the ranks of a process find the map that the first of them made.
+// Lets the ranks of a process find what the first of them made, such as their map.
 class rank_map_registry {
 public:
-    // Each of the map's local ranks calls this once, and the last takes it off the registry.
-    std::shared_ptr<rank_map> share(std::uint64_t context, function_ref<std::shared_ptr<rank_map>()> make) {
+    // Each of `takers(made)` ranks calls this once, and the last takes it off the registry.
+    template <class T>
+    std::shared_ptr<T> share(std::uint64_t key, function_ref<std::shared_ptr<T>()> make, auto takers) {
         const std::scoped_lock lock(mutex_);
-        auto& [map, takers] = waiting_[context];
-        if (!map) map = make();
-        return ++takers < map->local_ranks.size() ? map : waiting_.extract(context).mapped().first;
+        auto& [kept, taken] = waiting_[key];
+        if (!kept) kept = make();
+        auto made = std::static_pointer_cast<T>(kept);
+        if (++taken == takers(*made)) waiting_.erase(key);
+        return made;
+    }
+
+    std::shared_ptr<rank_map> share(std::uint64_t context, function_ref<std::shared_ptr<rank_map>()> make) {
+        return share<rank_map>(context, make, [](const rank_map& map) { return map.local_ranks.size(); });
     }
 
 private:
     std::mutex mutex_;
-    std::unordered_map<std::uint64_t, std::pair<std::shared_ptr<rank_map>, std::size_t>> waiting_;
+    std::unordered_map<std::uint64_t, std::pair<std::shared_ptr<void>, std::size_t>> waiting_;
 };
 
 }  // namespace weft::detail

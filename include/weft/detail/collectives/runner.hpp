@@ -3,7 +3,6 @@
 
 #include <weft/detail/collectives/messages.hpp>
 #include <weft/detail/collectives/shared_work.hpp>
-#include <weft/detail/collectives/team_member.hpp>
 
 namespace weft::detail {
 
@@ -67,7 +66,7 @@ public:
 
     struct setting {
         collective_op* op = nullptr;
-        team_member* member = nullptr;
+        team_buffers team;
         bool foreign_buffers = false;  // local steps touch other ranks' memory
     };
 
@@ -84,6 +83,9 @@ public:
         plan_.begin(messages.rank, messages.ranks->size);
         return plan_;
     }
+
+    collective_op& op() const noexcept { return *on_.op; }
+    std::uint32_t sequence() const noexcept { return messages_.sequence(); }
 
     void add_late(std::vector<int>& ranks) const { messages_.add_late(ranks); }
 
@@ -106,11 +108,11 @@ private:
             case step::kind::recv: return receive(now), true;
             case step::kind::wait: return messages_.done();
             case step::kind::sync:
-                if (begins()) on_.member->arrive({});
-                return on_.member->met(on_.member->others());
+                if (begins()) finish_part(on_.team.own, on_.team.size());
+                return released();
             case step::kind::share: return share();
-            case step::kind::release: return on_.member->release(), true;
-            case step::kind::follow: return on_.member->released();
+            case step::kind::release: return finish_part(0, 1), true;
+            case step::kind::follow: return released();
             default: return now.fused || do_local();
         }
     }
@@ -119,6 +121,14 @@ private:
     bool begins() noexcept {
         advanced_ |= !started_;
         return !std::exchange(started_, true);
+    }
+
+    void finish_part(int index, int count) const noexcept {
+        on_.team.members->finish_part(on_.team.phase, index, count);
+    }
+
+    bool released() const noexcept {
+        return on_.team.members->released(on_.team.phase, on_.team.own, at_.sleepers().wanted());
     }
 
     void receive(const step& now) {
@@ -134,11 +144,11 @@ private:
     bool share() {
         if (!work_) work_ = std::make_shared<shared_work>(at_.job());
         if (begins()) {
-            work_->open(on_.member->buffers(), on_.op->how, on_.op->what);
+            work_->open(on_.team, on_.op->how, on_.op->what);
             if (work_->worth_sharing()) offer_to_helpers(work_);
         }
         advanced_ |= !work_->exhausted() && work_->work(end::front);
-        if (!on_.member->released()) return false;
+        if (!released()) return false;
         work_->close();
         if (const size_dispute* const found = work_->dispute())
             on_.op->set_error(on_.op->site().failure(errc::mismatch, found->words(on_.op->sign())));

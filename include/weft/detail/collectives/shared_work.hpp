@@ -85,15 +85,11 @@ private:
             const std::size_t start = how_->shares == sharing::by_slice ? slices_.offset(index) : 0;
             const std::size_t size = std::min(count * unit_, bytes_in(index) - first * unit_);
             how_->work(here_, *call_, index, start + first * unit_, size);
-            if (share(index).units.count_done(count) == units) finish(index);
+            if (share(index).units.count_done(count) == units)
+                here_.members->finish_part(here_.phase, index, shares_);
             return true;
         }
         return false;
-    }
-
-    void finish(int index) const noexcept {
-        if (here_.members->count_off(static_cast<std::size_t>(index), static_cast<std::size_t>(shares_)))
-            here_.members->release(here_.phase);
     }
 
     job_state& job_;

@@ -7,73 +7,118 @@
 
 namespace weft::detail {
 
+// A rank's buffers, as it shows them to the others.
+struct rank_buffers {
+    const std::byte* in;
+    std::byte* out;
+    const std::size_t* in_offsets;
+    const std::size_t* out_offsets;
+    std::size_t share;
+};
+
+// Trees that count things off, eight to a counter, so that no line is written by all.
+class count_trees {
+public:
+    count_trees(std::size_t trees, std::size_t most)
+        : each_(card_tree::shape{most, 0, 0}.slots() - most + 1), counters_(trees * each_) {}
+
+    // True for the last of `count`, after which the tree can be used again.
+    bool count_off(std::size_t tree, int index, int count) noexcept {
+        auto at = static_cast<std::size_t>(index);
+        for (std::size_t level = tree * each_, left = static_cast<std::size_t>(count); left > 1; at /= fan) {
+            std::atomic<std::size_t>& counted = counters_[level + at / fan].count;
+            if (++counted != std::min(fan, left - at / fan * fan)) return false;
+            counted.store(0, std::memory_order_relaxed);  // published by whatever the last goes on to do
+            left = divide_up(left, fan);
+            level += left;
+        }
+        return true;
+    }
+
+private:
+    static constexpr std::size_t fan = card_tree::fan;
+
+    struct alignas(apart) counter {
+        std::atomic<std::size_t> count{0};
+    };
+
+    std::size_t each_;
+    std::vector<counter> counters_;
+};
+
 class team {
 public:
     // Of a card. Everyone reads up to eight, and beyond this that takes longer than dividing the work.
     static constexpr std::size_t capacity = card_tree::page;
 
+    // The work of a phase may outlast its cards. A rank enters one only once it has finished all that are
+    // this far back, so the state of twice as many is all that anyone can still be looking at.
+    static constexpr std::size_t most_open = 8;
+
+    // A member's part in the work of a phase.
     struct alignas(apart) share {
-        work_counter units;
+        rank_buffers buffers;
+        alignas(cache_line) work_counter units{};
         std::atomic<bool> disagreement{false};
-        size_dispute dispute;  // by whoever sets `disagreement`; published with its units
+        size_dispute dispute{};  // by whoever sets `disagreement`; published with its units
     };
 
-    explicit team(std::vector<engine*> members)
+    team(std::vector<engine*> members, bool has_results)
         : members_(std::move(members)),
-          memory_(static_cast<std::byte*>(::operator new(capacity + shape().bytes(), page))),
-          cards_(memory_.get() + capacity, shape(), true),
-          shares_(2 * members_.size()),
-          groups_(shape().slots() - members_.size() + 1),
+          card_memory_(allocate(shape().bytes())),
+          share_memory_(allocate(kept * members_.size() * sizeof(share))),
+          results_(has_results ? allocate(kept * capacity) : nullptr),
+          cards_(card_memory_.get(), shape(), true),
+          counts_(kept + 1, members_.size()),
           waiting_words_(sleeper_set::words_for(members_.size())),
           waiting_(waiting_words_) {}
 
     int size() const noexcept { return static_cast<int>(members_.size()); }
     const card_tree& cards() const noexcept { return cards_; }
 
-    // These alternate as the cards do.
-    share& share_of(std::uint64_t phase, int member) noexcept {
-        return shares_[2 * static_cast<std::size_t>(member) + phase % 2];
+    // After arriving: true for one member, once all have.
+    bool is_last(int member) noexcept { return counts_.count_off(kept, member, size()); }
+
+    // By the member, before it arrives.
+    void open_share(std::uint64_t phase, int member, const rank_buffers& buffers) noexcept {
+        new (&share_of(phase, member)) share{buffers};
+    }
+    share& share_of(std::uint64_t phase, int member) const noexcept {
+        return reinterpret_cast<share*>(
+            share_memory_.get())[phase % kept * members_.size() + static_cast<std::size_t>(member)];
     }
 
     // Where member 0 leaves what the other processes and it have made of the cards.
-    std::byte* result() const noexcept { return memory_.get(); }
+    std::byte* result(std::uint64_t phase) const noexcept { return results_.get() + phase % kept * capacity; }
 
-    // Counts one of `count` things, up a tree. True for the last.
-    bool count_off(std::size_t index, std::size_t count) noexcept {
-        constexpr std::size_t fan = card_tree::fan;
-        for (std::size_t level = 0; count > 1; index /= fan, level += count = divide_up(count, fan)) {
-            std::atomic<std::size_t>& counted = groups_[level + index / fan].count;
-            if (++counted != std::min(fan, count - index / fan * fan)) return false;
-            counted.store(0, std::memory_order_relaxed);  // published by whatever the last goes on to do
-        }
-        return true;
-    }
-
-    // The work of a phase is done, for all. That replaces a second phase, which would need each rank to run.
-    void release(std::uint64_t phase) noexcept {
-        released_ = phase;
+    // One of the `count` parts of a phase's work is done. The last releases all members, which replaces a
+    // second phase, for which each would have to run.
+    void finish_part(std::uint64_t phase, int index, int count) noexcept {
+        if (!counts_.count_off(phase % kept, index, count)) return;
+        work_of(phase).released = phase;
         wake_waiting(phase);
     }
 
-    // For a member. One that `may_sleep` is woken once this is true.
+    bool released(std::uint64_t phase) noexcept { return work_of(phase).released == phase; }
+
+    // The same for a member. One that `may_sleep` is woken once it is true.
     bool released(std::uint64_t phase, int member, bool may_sleep) noexcept {
         if (may_sleep) waiting_.add(phase, member);
         if (!released(phase)) return false;
         wake_waiting(phase);
         return true;
     }
-    bool released(std::uint64_t phase) const noexcept { return released_ == phase; }
 
     // For the work on a share, which cannot be done.
     [[gnu::cold]] void report(std::uint64_t phase, int index, const size_dispute& found) noexcept {
         share& of = share_of(phase, index);
         if (!of.disagreement.exchange(true)) of.dispute = found;
-        disputed_ = phase;
+        work_of(phase).disputed = phase;
     }
 
     // Once released: the first that was reported.
     const size_dispute* dispute(std::uint64_t phase) noexcept {
-        for (int i = 0; disputed_ == phase && i < size(); ++i)
+        for (int i = 0; work_of(phase).disputed == phase && i < size(); ++i)
             if (share_of(phase, i).disagreement) return &share_of(phase, i).dispute;
         return nullptr;
     }
@@ -91,34 +136,44 @@ public:
     }
 
 private:
+    static constexpr std::size_t kept = 2 * most_open;
     static constexpr std::align_val_t page{card_tree::page};
 
     struct free_pages {
         void operator()(std::byte* start) const noexcept { ::operator delete(start, page); }
     };
-    struct alignas(apart) counter {
-        std::atomic<std::size_t> count{0};
+    using pages = std::unique_ptr<std::byte, free_pages>;  // untouched until they are used
+
+    // Each holds the latest phase of which it is true.
+    struct alignas(apart) work {
+        std::atomic<std::uint64_t> released{0};
+        std::atomic<std::uint64_t> disputed{0};
     };
 
+    static pages allocate(std::size_t bytes) {
+        return pages(static_cast<std::byte*>(::operator new(bytes, page)));
+    }
+
     card_tree::shape shape() const noexcept { return {members_.size(), members_.size(), capacity}; }
-    engine& engine_of(int member) const noexcept { return *members_[static_cast<std::size_t>(member)]; }
+    work& work_of(std::uint64_t phase) noexcept { return works_[phase % kept]; }
 
     void wake_waiting(std::uint64_t phase) const noexcept {
-        if (waiting_.any(phase)) waiting_.wake(phase, [&](int member) { engine_of(member).notify(); });
+        if (waiting_.any(phase))
+            waiting_.wake(phase, [&](int member) { members_[static_cast<std::size_t>(member)]->notify(); });
     }
 
     std::vector<engine*> members_;
-    std::unique_ptr<std::byte, free_pages> memory_;
+    pages card_memory_;
+    pages share_memory_;
+    pages results_;
     card_tree cards_;
-    std::vector<share> shares_;
-    std::vector<counter> groups_;
+    count_trees counts_;  // the parts of each phase that is kept, and then the arrivals
     std::vector<sleeper_set::word> waiting_words_;
-    sleeper_set waiting_;  // for the release
-    alignas(apart) std::atomic<std::uint64_t> released_{0};
-    std::atomic<std::uint64_t> disputed_{0};
+    sleeper_set waiting_;  // for a release
+    std::array<work, kept> works_;
 };
 
-// The buffers of a team's ranks, in a phase where they have agreed.
+// A team in one phase, where its members have agreed, as one of them sees it.
 struct team_buffers {
     team* members = nullptr;
     std::uint64_t phase = 0;
@@ -126,7 +181,7 @@ struct team_buffers {
 
     int size() const noexcept { return members->size(); }
     const rank_buffers& operator[](int member) const noexcept {
-        return members->cards().leaf(member).buffers(phase);
+        return members->share_of(phase, member).buffers;
     }
 
     void report(int share, const size_dispute& found) const noexcept { members->report(phase, share, found); }

@@ -14,18 +14,13 @@ public:
 
     // Enters the next phase, showing the others its buffers.
     void arrive_with_buffers(const signature& own, const call& what) {
-        team::share& share = team_.share_of(phase() + 1, index());
-        share.units.reset();
-        share.disagreement.store(false, std::memory_order_relaxed);  // published with the card
-        team_.cards().leaf(index()).buffers(phase() + 1) = {
-            what.in.data(), what.out.data(), what.in_blocks.offsets(), what.out_blocks.offsets(), what.share};
+        team_.open_share(phase() + 1, index(),
+                         {what.in.data(), what.out.data(), what.in_blocks.offsets(),
+                          what.out_blocks.offsets(), what.share});
         arrive(own);
     }
 
-    // After arriving: true for one member, once all have.
-    bool is_last() noexcept {
-        return team_.count_off(static_cast<std::size_t>(index()), static_cast<std::size_t>(team_.size()));
-    }
+    bool is_last() noexcept { return team_.is_last(index()); }
 
     // Once all have arrived: merges the cards' data, or says how two calls conflict.
     std::optional<std::string> settle(const signature& own, const card_plan& plan) const {
@@ -36,10 +31,7 @@ public:
     }
 
     team_buffers buffers() const noexcept { return {&team_, phase(), index()}; }
-    std::byte* result() const noexcept { return team_.result(); }
-
-    void release() noexcept { team_.release(phase()); }
-    bool released() const noexcept { return team_.released(phase(), index(), may_sleep()); }
+    std::byte* result() const noexcept { return team_.result(phase()); }
 
 private:
     [[gnu::cold]] std::optional<std::string> reconcile(const card_plan& plan) const {

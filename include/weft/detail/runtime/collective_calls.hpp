@@ -51,7 +51,7 @@ struct comm_collective final : collective_op {
         into.set(name_of(how.kind), *owner, {awaited::ranks, context});
         if (into.held != owner || done()) return;
         into.arguments = sign().words();
-        into.late = queue.late_ranks();
+        into.late = queue.late_ranks(*this);
     }
 
     const std::uint64_t context;

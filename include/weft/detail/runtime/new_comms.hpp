@@ -24,36 +24,85 @@ inline std::uint64_t next_serial(comm_core& parent, const char* name) {
     });
 }
 
+// What a rank asks of a split. In their order, the ranks of each new communicator are in theirs.
+struct split_wish {
+    std::int64_t color;  // wider than an int, to have a value for "none"
+    std::int32_t key;
+    std::int32_t rank;
+    std::uint64_t serial;
+
+    auto operator<=>(const split_wish&) const = default;
+};
+
+// For each process's first rank: adds the wishes of the other processes. `serial` is one of rank 0's.
+[[gnu::cold]] inline void exchange_wishes(const comm_core& parent, std::uint64_t serial,
+                                          std::vector<split_wish>& wishes) {
+    const job_map& job = parent.owner->map;
+    std::vector<int> place(static_cast<std::size_t>(job.processes()), -1);
+    std::vector<int> firsts;
+    std::vector<std::size_t> bytes;
+    for (int rank = 0; rank < parent.size; ++rank) {
+        int& own = place[static_cast<std::size_t>(job.process_of(parent.world_rank(rank)))];
+        if (own < 0)
+            own = static_cast<int>(firsts.size()), firsts.push_back(parent.world_rank(rank)),
+            bytes.push_back(0);
+        bytes[static_cast<std::size_t>(own)] += sizeof(split_wish);
+    }
+    const comm_handle among =
+        comm_core::make(parent.state, make_context(firsts.front(), serial),
+                        place[static_cast<std::size_t>(job.process)], [&] { return firsts; });
+    std::vector<split_wish> all(static_cast<std::size_t>(parent.size));
+    collective_calls::run(among.core("split"), {.kind = collective::allgatherv,
+                                                .in = std::as_bytes(std::span(wishes)),
+                                                .out = std::as_writable_bytes(std::span(all)),
+                                                .out_counts = bytes});
+    wishes = std::move(all);
+}
+
+// Collective. The wishes of all ranks, sorted. The ranks of a process share one copy.
+[[gnu::cold]] inline std::shared_ptr<const std::vector<split_wish>> collect_wishes(comm_core& parent,
+                                                                                   const char* name,
+                                                                                   const split_wish& own) {
+    using table = std::vector<split_wish>;
+    const rank_map& ranks = *parent.ranks;
+    const auto barrier = [&] { collective_calls::run(parent, {collective::barrier}); };
+    split_wish first = own;
+    if (parent.rank == 0 && !ranks.in_one_process()) first.serial = next_serial(parent, name);
+    collective_calls::run(
+        parent, {.kind = collective::broadcast, .out = std::as_writable_bytes(std::span(&first, 1))});
+    const std::uint64_t serial = first.serial;
+
+    // No communicator has an odd context.
+    const auto wishes = parent.owner->rank_maps.share<table>(
+        make_context(ranks.first, serial) + 1,
+        [&] { return std::make_shared<table>(ranks.local_ranks.size()); },
+        [&](const table& /*made*/) { return ranks.local_ranks.size(); });
+    (*wishes)[static_cast<std::size_t>(ranks.local_index(parent.rank))] = own;
+    if (ranks.widest > 1) barrier();
+    if (parent.rank == ranks.local_ranks.front()) {
+        if (!ranks.in_one_process()) exchange_wishes(parent, serial, *wishes);
+        std::sort(wishes->begin(), wishes->end());
+    }
+    if (ranks.widest > 1) barrier();
+    return wishes;
+}
+
 // Collective. Makes a communicator of the ranks that give the same color, ordered by key and then by rank.
 [[gnu::cold]] inline comm_handle split(comm_core& parent, const char* name, std::optional<int> color,
                                        int key) {
-    struct wish {
-        std::uint64_t serial;
-        std::int64_t color;  // wider than an int, to have a value for "none"
-        std::int64_t place;  // the key, then the rank
-    };
     const composite_call within(name);
-    const wish own{next_serial(parent, name), color.has_value() ? *color : INT64_MAX,
-                   key * (1LL << 32) + parent.rank};
-    std::vector<wish> wishes(static_cast<std::size_t>(parent.size));
-    collective_calls::run(
-        parent,
-        {.kind = collective::allgather, .in = raw(own), .out = std::as_writable_bytes(std::span(wishes))});
+    const split_wish own{color.has_value() ? *color : INT64_MAX, key, parent.rank, next_serial(parent, name)};
+    const auto all = collect_wishes(parent, name, own);
     if (!color) return {};
 
-    const auto world_rank = [&](const wish& of) {
-        return parent.world_rank(static_cast<int>(of.place & INT32_MAX));
-    };
-    const auto precedes = [](const wish& a, const wish& b) { return a.place < b.place; };
-    std::erase_if(wishes, [&](const wish& each) { return each.color != own.color; });
-    const wish leader = *std::min_element(wishes.begin(), wishes.end(), precedes);
-    const auto rank =
-        std::count_if(wishes.begin(), wishes.end(), [&](const wish& each) { return precedes(each, own); });
-    return comm_core::make(parent.state, make_context(world_rank(leader), leader.serial),
-                           static_cast<int>(rank), [&] {
-                               std::sort(wishes.begin(), wishes.end(), precedes);
-                               std::vector<int> members(wishes.size());
-                               std::transform(wishes.begin(), wishes.end(), members.begin(), world_rank);
+    const auto by_color = [](const split_wish& a, const split_wish& b) { return a.color < b.color; };
+    const auto [first, last] = std::equal_range(all->begin(), all->end(), own, by_color);
+    const std::span<const split_wish> part(first, last);
+    const auto world_rank = [&](const split_wish& of) { return parent.world_rank(of.rank); };
+    return comm_core::make(parent.state, make_context(world_rank(part.front()), part.front().serial),
+                           static_cast<int>(std::lower_bound(first, last, own) - first), [&] {
+                               std::vector<int> members(part.size());
+                               std::transform(part.begin(), part.end(), members.begin(), world_rank);
                                return members;
                            });
 }
