@@ -165,8 +165,11 @@ inline void exchange_keys(const comm_handle& firsts, const std::vector<int>& loc
     for (wire_reader all(table.keys); !all.empty();) {
         const auto rank = static_cast<std::size_t>(all.value<int>());
         expect(rank < table.segments.size(), "it describes no part of the window");
-        table.segments[rank].bytes = all.value<std::size_t>();
-        table.segments[rank].key = all.sized();
+        const auto bytes = all.value<std::size_t>();
+        const byte_view key = all.sized();
+        // A part in this process is its rank's to write.
+        if (window_table::segment& part = table.segments[rank]; !part.memory)
+            part.bytes = bytes, part.key = key;
     }
 }
 
