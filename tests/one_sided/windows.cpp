@@ -278,7 +278,7 @@ TEST_CASE("a rank that computes is reached in its process, or if its progress is
 
 TEST_CASE("an abort ends the waits in a window") {
     weft::endpoint_set endpoints(own_count());
-    endpoints.run([](weft::agent& me) {
+    const auto body = [](weft::agent& me) {
         weft::window<int> memory(me.world(), 1);
         if (me.world().rank() == 0) {
             memory.wait_until(0, [&](int arrived) { return arrived == me.world().size() - 1; });
@@ -290,7 +290,11 @@ TEST_CASE("an abort ends the waits in a window") {
             memory.wait_until(0, [](int /*value*/) { return false; });
         });
         CHECK(got == weft::errc::aborted);
-    });
+    };
+    // No call reports the abort in a process that has only rank 0, so run() does.
+    const bool unreported = endpoints.size() == 1 && endpoints[0].world().rank() == 0;
+    const failure ended = failure_of([&] { endpoints.run(body); });
+    CHECK((unreported || (endpoints.size() == 0 && ended.code) ? ended == weft::errc::aborted : !ended.code));
 }
 
 TEST_SUITE_END();
