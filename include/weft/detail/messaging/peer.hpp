@@ -20,7 +20,7 @@ enum class buffering : std::uint32_t { never, once_paid, paid };
 struct announcement {
     std::uint64_t bytes = 0;
     std::uint64_t ticket = 0;  // the sender's name for it
-    std::uint64_t start = 0;   // in one process, the address of its data if that is contiguous
+    std::uint64_t start = 0;   // the address of its data, if the receiver may copy it from there in one piece
     std::uint32_t charge = 0;  // credit that goes back once it is received
     buffering terms = buffering::never;
     datatype type{};  // of its elements, if the sender checks

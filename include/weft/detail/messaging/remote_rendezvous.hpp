@@ -3,9 +3,12 @@
 // The receiver clears it, naming the lanes that it listens on. The sender then streams fragments over its
 // own lanes. A lane is an endpoint that a member of the operation's agent group drives meanwhile.
 //
+// Within a host, kernel_rendezvous takes the messages that it copies faster.
+//
 // Data that fits one packet goes in one: when it is cleared, or before that if credit comes back.
 #pragma once
 
+#include <weft/detail/messaging/kernel_rendezvous.hpp>
 #include <weft/detail/messaging/outbox.hpp>
 #include <weft/detail/messaging/stream.hpp>
 #include <weft/detail/transport/router.hpp>
@@ -23,6 +26,8 @@ public:
 
     void announce(send_op& op, announcement& offer) override {
         announced_.emplace(offer.ticket = ++tickets_, &op);
+        if (op.buffer.contiguous() && op.group == nullptr)
+            offer.start = reinterpret_cast<std::uint64_t>(op.buffer.data);
     }
 
     bool release(peer& to, send_op& op, std::size_t charge) override {
@@ -39,22 +44,19 @@ public:
     }
 
     void fetch(peer& from, receive_op& op, const announcement& offer, std::size_t bytes) override {
-        const clearance reply{offer.ticket, index_of(own_) << index_shift | ++tickets_, bytes};
-        if (bytes <= most_buffered(from)) {
-            const auto [found, first] = halves_.try_emplace({from.rank, offer.ticket}, half{&op, bytes});
-            if (!first) {
-                expect(found->second.receive == nullptr, "it announces a message twice");
-                return join(from, op, bytes, halves_.extract(found).mapped().data, true);
-            }
-        } else {
-            const std::scoped_lock lock(mutex_);
-            inbound_.emplace(reply.receiver_ticket,
-                             std::make_shared<stream>(op, bytes, reply.receiver_ticket));
+        if (bytes > most_buffered(from)) {
+            copy_choice* const choice = kernel_.choice_for(from, op, offer, bytes);
+            if (choice == nullptr || !choice->next_by_kernel() ||
+                !kernel_.invite(from, op, offer, bytes, *choice, !announced_.empty()))
+                clear_stream(from, op, offer.ticket, bytes, choice);
+            return;
         }
-        wire_writer packet;
-        packet.value(reply);
-        for (const engine* lane : lanes_of(op, bytes)) packet.value(lane->world_rank());
-        out_.send_control(from, {.kind = packet_kind::clear}, read_only(packet.view()));
+        const auto [found, first] = halves_.try_emplace({from.rank, offer.ticket}, half{&op, bytes});
+        if (first)
+            return out_.send_control(from, {.kind = packet_kind::clear},
+                                     read_only(raw(clearance{offer.ticket, 0, bytes})));
+        expect(found->second.receive == nullptr, "it announces a message twice");
+        join(from, op, bytes, halves_.extract(found).mapped().data, true);
     }
 
     bool try_copy(peer& /*from*/, const announcement& /*offer*/, const region& /*into*/,
@@ -64,6 +66,7 @@ public:
 
     void on_packet(peer& from, const packet_header& header, byte_view payload) override {
         if (header.kind == packet_kind::clear) return on_clear(from, wire_reader(payload));
+        if (header.kind == packet_kind::invite) return on_invite(from, wire_reader(payload));
         if (header.kind == packet_kind::data) return on_data(from, header, payload);
         expect(header.kind == packet_kind::fragment, "it is of no known kind");
         const fragment::parsed<std::uint64_t> part{wire_reader(payload)};
@@ -73,6 +76,8 @@ public:
                          incoming->bytes);
             piece->complete();
         }
+        if (incoming->choice != nullptr && incoming->exhausted() && &incoming->owner == &own_)
+            incoming->choice->note(false, incoming->start, incoming->bytes);
     }
 
     void on_bulk(const link::bulk& held) {
@@ -84,11 +89,12 @@ public:
             piece->complete();
     }
 
-    bool sending() const noexcept { return !outbound_.empty(); }
+    bool sending() const noexcept { return !outbound_.empty() || kernel_.busy(); }
 
     // A bounded number for each peer, of its oldest stream.
     [[gnu::noinline]] bool send_fragments() {
-        bool advanced = false;
+        bool advanced = kernel_.advance([this](peer& other, const kernel_rendezvous::share& done,
+                                               bool copied) { end_copy(other, done, copied); });
         outbound_.remove_if([&](outflow& each) {
             for (int sent = 0; !each.streams.empty() && sent < fragments_per_round;)
                 if (each.streams.front()->exhausted())
@@ -104,10 +110,13 @@ public:
 
     void arm() const noexcept {
         for (const outflow& each : outbound_) each.to->way->await_room();
+        kernel_.arm();
     }
 
     // Once the link has shut.
     void drop_fragments() noexcept {
+        if (router_.network() != nullptr) router_.network()->permit.revoke();
+        kernel_.stop();
         while (!pieces_.empty()) delete &pieces_.pop_front();
     }
 
@@ -171,6 +180,41 @@ private:
 
     std::uint64_t index_of(const engine& endpoint) const noexcept {
         return static_cast<std::uint64_t>(endpoint.world_rank() - process_.first_rank);
+    }
+
+    void clear_stream(peer& from, transfer& op, std::uint64_t ticket, std::size_t bytes,
+                      copy_choice* choice) {
+        const clearance reply{ticket, index_of(own_) << index_shift | ++tickets_, bytes};
+        auto incoming = std::make_shared<stream>(op, bytes, reply.receiver_ticket);
+        incoming->choice = choice;
+        if (choice != nullptr) incoming->start = clock::now();
+        {
+            const std::scoped_lock lock(mutex_);
+            inbound_.emplace(reply.receiver_ticket, std::move(incoming));
+        }
+        wire_writer packet;
+        packet.value(reply);
+        for (const engine* lane : lanes_of(op, bytes)) packet.value(lane->world_rank());
+        out_.send_control(from, {.kind = packet_kind::clear}, read_only(packet.view()));
+    }
+
+    void on_invite(peer& from, wire_reader packet) {
+        const auto terms = packet.value<kernel_rendezvous::invitation>();
+        const auto found = announced_.find(terms.ticket);
+        expect(found != announced_.end() && found->second->to == &from, "it invites to an unknown message");
+        kernel_.accept(from, *found->second, terms);
+    }
+
+    // A send that the kernel has failed stays announced, and may have gone through the ring by now.
+    void end_copy(peer& other, const kernel_rendezvous::share& done, bool copied) {
+        if (done.choice == nullptr) {
+            if (copied && announced_.erase(done.terms.ticket) != 0) done.op->deliver();
+        } else if (copied) {
+            done.choice->note(true, done.start, done.terms.bytes);
+            done.op->deliver();
+        } else {
+            clear_stream(other, *done.op, done.terms.ticket, done.terms.bytes, nullptr);
+        }
     }
 
     void on_data(peer& from, const packet_header& header, byte_view data) {
@@ -268,6 +312,7 @@ private:
     const local_endpoints& process_;
     const std::vector<remote_rendezvous*>& all_;
     std::uint64_t tickets_ = 0;
+    kernel_rendezvous kernel_{own_.world_rank()};
     std::list<outflow> outbound_;
     list<stream_piece> pieces_;
     std::unordered_map<std::uint64_t, send_op*> announced_;

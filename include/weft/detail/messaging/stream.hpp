@@ -5,6 +5,8 @@
 
 namespace weft::detail {
 
+class copy_choice;
+
 // One side's view. Lanes are other endpoints, on other threads, so the counts are atomic.
 class stream {
 public:
@@ -41,6 +43,8 @@ public:
     const std::uint64_t ticket;  // the receiver's
     const std::size_t longest_fragment;
     engine& owner;
+    copy_choice* choice = nullptr;  // wants to know how long it takes
+    clock::time_point start;
 
 private:
     transfer& op_;

@@ -2,11 +2,14 @@
 //
 // Packets go over the link with a sequence number. Once a channel within one host has carried a few, its
 // writer offers a ring in memory that the link maps, and from then on the link only wakes the reader.
+// An endpoint has few rings, so a busy channel takes the place of one that has been idle meanwhile.
 #pragma once
 
 #include <weft/detail/base/termination.hpp>
 #include <weft/detail/transport/channel.hpp>
+#include <weft/detail/transport/copy_board.hpp>
 #include <weft/detail/transport/link.hpp>
+#include <weft/detail/transport/process_memory.hpp>
 #include <weft/detail/transport/ring_filler.hpp>
 
 #include <map>
@@ -46,14 +49,18 @@ struct network {
 
     // A ring counts in lines. Whatever the link has not finished counts as in flight.
     traffic_count traffic() const noexcept {
-        traffic_count total{packets.sent + link->pending(), packets.received};
+        traffic_count total = packets + copies + retired + traffic_count{link->pending(), 0};
         for (const channel* to : writing) total.sent += to->out.position();
         for (const channel* from : reading) total.received += from->in.position();
         return total;
     }
 
     const std::unique_ptr<detail::link> link;
-    traffic_count packets;          // over the link
+    traffic_count packets;       // over the link
+    traffic_count copies;        // by the kernel, on either side: begun and ended
+    traffic_count retired;       // the lines of rings that are no more
+    std::uint64_t searches = 0;  // for an idle ring; the clock by which idleness is told
+    memory_permit permit;
     std::vector<channel*> writing;  // a ring of ours is on offer or in use
     std::vector<accepted_ring> accepted;
     std::vector<channel*> reading;
@@ -100,7 +107,6 @@ public:
     void wake_writer() final { signal(packet_kind::wake_up); }
 
 protected:
-    // An offer that is not taken gets no answer, and the channel stays on the link.
     virtual void negotiate(packet_kind /*kind*/, wire_reader /*payload*/) {}
 
     [[gnu::noinline]] void signal(packet_kind kind, byte_view payload = {}) {
@@ -160,7 +166,7 @@ public:
 
     std::byte* reserve(std::size_t payload) override {
         if (on_ring()) return flushed() ? channel_.out.reserve(payload) : nullptr;
-        if (sent_ >= packets_before_ring) expect_stream();
+        want_ring(1);
         return network_route::reserve(payload);
     }
 
@@ -170,17 +176,41 @@ public:
         return true;
     }
 
-    void expect_stream() override {
-        if (!std::exchange(offered_, true) && network_.writing.size() < most_rings) offer_ring();
-    }
+    void expect_stream() override { want_ring(packets_before_ring); }
 
     void fill(std::byte* to, const std::byte* from, std::size_t size) noexcept override {
         filler_.copy(to, from, size);
     }
 
+    // For copies by the kernel. Each board is there while its ring is.
+    copy_board& own_board() const noexcept { return board_behind(channel_.out); }
+    copy_board& their_board() const noexcept { return board_behind(channel_.in); }
+    const process_memory& memory() const noexcept { return memory_; }
+    traffic_count& copies() const noexcept { return network_.copies; }
+
+    bool may_read() noexcept {
+        if (!reachable_) reachable_ = memory_.reachable();
+        return *reachable_ && own_board().refused_from == UINT64_MAX;
+    }
+
+    // It asks each time, since a write cannot be taken back.
+    bool may_write() noexcept { return reachable_ != false && *(reachable_ = memory_.reachable()); }
+
 private:
+    // How a ring was last seen in a search for an idle one.
+    struct activity {
+        std::uint32_t position = 0;
+        std::uint64_t moved_at = 0;
+        std::uint64_t searched_at = 0;  // on behalf of this channel, while it had no ring
+        bool reclaimed = false;
+    };
+
     // Setting a ring up costs as much as some 500 packets, and collectives alone rarely stop at 16.
-    static constexpr std::uint32_t packets_before_ring = 16;
+    static constexpr std::int64_t packets_before_ring = 16;
+    static constexpr std::int64_t packets_between_tries = 512;
+    // An offer that is declined has cost as much, so the next come later and later.
+    static constexpr std::int64_t most_packets_between_tries = 16 * packets_between_tries;
+    static constexpr std::size_t board_offset = divide_up(shared_ring_shape.bytes(), apart) * apart;
     // In each direction. Bounds the shared memory of an endpoint at 4.3 MiB, and its idle round.
     static constexpr std::size_t most_rings = 16;
 
@@ -189,38 +219,135 @@ private:
     }
     bool on_ring() const noexcept { return channel_.out.get() != nullptr; }
 
+    static host_route& of(const channel& each) noexcept { return static_cast<host_route&>(*each.way); }
+
+    static copy_board& board_behind(const ring_end& end) noexcept {
+        return *reinterpret_cast<copy_board*>(reinterpret_cast<std::byte*>(end.get()) + board_offset);
+    }
+
+    void want_ring(std::int64_t packets) {
+        if (!own_ring_ && (until_try_ -= packets) < 0) offer_ring();
+    }
+
+    // Of the `rings` that `fit` and have carried nothing since this channel last searched, the longest idle.
+    host_route* find_idle(const std::vector<channel*>& rings, auto channel::*end, activity host_route::*side,
+                          auto fits) {
+        const std::uint64_t now = ++network_.searches;
+        const std::uint64_t since = std::exchange((this->*side).searched_at, now);
+        host_route* idle = nullptr;
+        for (channel* each : rings) {
+            activity& seen = of(*each).*side;
+            const std::uint32_t position = (each->*end).position();
+            if (seen.moved_at == 0 || seen.position != position) seen = {position, now};
+            const bool older =
+                idle == nullptr ? seen.moved_at <= since : seen.moved_at < (idle->*side).moved_at;
+            if (older && fits(of(*each))) idle = &of(*each);
+        }
+        return idle;
+    }
+
+    // Nothing is left in its ring, so later packets cannot overtake any, and no copy needs its board.
+    bool may_retire() const noexcept {
+        return on_ring() && channel_.out.get()->head == channel_.out.position() && own_board().users == 0;
+    }
+
     [[gnu::cold]] void offer_ring() {
-        own_ring_ = link_.expose(shared_ring_shape.bytes());
+        until_try_ = between_tries_;
+        if (network_.writing.size() == most_rings) {
+            host_route* const idle = find_idle(network_.writing, &channel::out, &host_route::written_,
+                                               std::mem_fn(&host_route::may_retire));
+            if (idle == nullptr) return;
+            idle->retire_ring();
+        }
+        own_ring_ = link_.expose(board_offset + sizeof(copy_board));
         if (!own_ring_) return;
         network_.writing.push_back(&channel_);
+        written_ = {};
         std::memset(own_ring_->bytes.data(), 0, own_ring_->bytes.size());
         ring& made = *new (own_ring_->bytes.data()) ring;
+        new (own_ring_->bytes.data() + board_offset) copy_board;
         made.proof = static_cast<std::uint64_t>(clock::now().time_since_epoch().count());
         made.watched = true;
-        signal(packet_kind::offer_ring, wire_writer().value(made.proof).rest(own_ring_->key).view());
+        signal(packet_kind::offer_ring,
+               wire_writer().value(made.proof).value(network_.permit.show()).rest(own_ring_->key).view());
+    }
+
+    [[gnu::cold]] void retire_ring() {
+        network_.retired.sent += channel_.out.position();
+        channel_.out = {};
+        channel_.quick_below = 0;
+        drop_own_ring();
+        signal(packet_kind::retire_ring);
+    }
+
+    void drop_own_ring() noexcept {
+        std::erase(network_.writing, &channel_);
+        own_ring_.reset();
     }
 
     void negotiate(packet_kind kind, wire_reader payload) override {
-        if (kind == packet_kind::offer_ring) accept_ring(payload);
-        if (kind != packet_kind::accept_ring) return;
-        expect(own_ring_ && !on_ring(), "it accepts a ring that is not on offer");
+        switch (kind) {
+            case packet_kind::offer_ring:
+                if (!accept_ring(payload)) signal(packet_kind::decline_ring);
+                return;
+            case packet_kind::accept_ring:
+            case packet_kind::decline_ring: return on_answer(kind == packet_kind::accept_ring, payload);
+            case packet_kind::reclaim_ring: return may_retire() ? retire_ring() : void();
+            case packet_kind::retire_ring: return drop_their_ring();
+            default: return;
+        }
+    }
+
+    [[gnu::cold]] void on_answer(bool accepted, wire_reader payload) {
+        expect(own_ring_ && !on_ring(), "it answers for a ring that is not on offer");
+        between_tries_ =
+            accepted ? packets_between_tries : std::min(2 * between_tries_, most_packets_between_tries);
+        if (!accepted) return drop_own_ring();
+        memory_ = payload.value<process_memory>();
         ring& own = *reinterpret_cast<ring*>(own_ring_->bytes.data());
         own.follows = sent_;
         channel_.out = ring_writer(own, shared_ring_shape);
     }
 
-    [[gnu::cold]] void accept_ring(wire_reader offer) {
+    // A reclaimed ring stays until its writer makes progress, so there may be up to twice as many meanwhile.
+    [[gnu::cold]] bool accept_ring(wire_reader offer) {
         expect(!their_ring_, "it offers a second ring");
-        if (network_.accepted.size() + network_.reading.size() == most_rings) return;
+        std::vector<channel*> held = network_.reading;
+        for (const network::accepted_ring& each : network_.accepted) held.push_back(each.from);
+        if (held.size() >= most_rings) {
+            host_route* const idle = find_idle(held, &channel::in, &host_route::read_,
+                                               [](const host_route& each) { return !each.read_.reclaimed; });
+            if (idle == nullptr || held.size() == 2 * most_rings) return false;
+            idle->read_.reclaimed = true;
+            idle->signal(packet_kind::reclaim_ring);
+        }
         const auto proof = offer.value<std::uint64_t>();
+        memory_ = offer.value<process_memory>();
         their_ring_ = link_.reach(channel_.rank, offer.rest());
         auto* const theirs = reinterpret_cast<ring*>(their_ring_->mapped);
-        if (theirs == nullptr || theirs->proof != proof) return;
+        if (theirs == nullptr || theirs->proof != proof) return drop_their_ring(), false;
         network_.accepted.push_back({&channel_, theirs, &delivered_});
-        signal(packet_kind::accept_ring);
+        read_ = {};
+        signal(packet_kind::accept_ring, raw(network_.permit.show()));
+        return true;
     }
 
-    bool offered_ = false;
+    [[gnu::cold]] void drop_their_ring() {
+        expect(their_ring_ != nullptr, "it retires a ring that is not there");
+        std::erase_if(network_.accepted,
+                      [&](const network::accepted_ring& each) { return each.from == &channel_; });
+        std::erase(network_.reading, &channel_);
+        network_.retired.received += channel_.in.position();
+        channel_.in = {};
+        std::exchange(their_ring_, nullptr)->release();
+    }
+
+    std::int64_t until_try_ = packets_before_ring - 1;
+    std::int64_t between_tries_ = packets_between_tries;
+    activity written_;
+    activity read_;
+    process_memory memory_;
+    std::optional<bool> reachable_;
     std::unique_ptr<exposed_memory> own_ring_;
     std::shared_ptr<remote_memory> their_ring_;
     ring_filler filler_;

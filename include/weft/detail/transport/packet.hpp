@@ -7,7 +7,7 @@
 namespace weft::detail {
 
 // Processes compare this at start. It changes with any layout or meaning of bytes that they exchange.
-inline constexpr std::uint32_t wire_version = 4;
+inline constexpr std::uint32_t wire_version = 5;
 
 enum class packet_kind : std::uint8_t {
     // Between endpoints.
@@ -15,6 +15,7 @@ enum class packet_kind : std::uint8_t {
     bundle,     // several whole messages
     announce,   // the envelope of a message that waits at its sender: the request to send
     clear,      // the receiver has matched an announced message: the clear to send
+    invite,     // the receiver, on the same host, has matched it, and both may copy it
     fragment,   // a piece of a cleared message
     data,       // all the data of an announced message, in one packet
     copied,     // the receiver, in the same process, has copied an announced message
@@ -26,6 +27,9 @@ enum class packet_kind : std::uint8_t {
     // Between routes.
     offer_ring,
     accept_ring,
+    decline_ring,
+    reclaim_ring,  // its reader has a better use for the place
+    retire_ring,
     wake_up,  // wakes the other side of a ring in shared memory
     // Between processes.
     hello,
