@@ -167,9 +167,10 @@ private:
 
     static constexpr unsigned index_shift = 44;
     static constexpr int fragments_per_round = 16;
-    // Each bulk fragment costs a round trip, which several in flight hide. Lanes need smaller ones to share.
+    // Each bulk fragment costs a round trip, which several in flight hide. Lanes need smaller ones to share,
+    // and over tcp those cost none.
     static constexpr std::size_t lone_fragment = 1 << 20;
-    static constexpr std::size_t striped_fragment = 256 << 10;
+    static constexpr std::size_t striped_fragment = link::eager_bulk;
     static constexpr std::size_t smallest_striped = 4 * striped_fragment;
     static constexpr std::size_t most_lanes = 64;
 
@@ -247,7 +248,8 @@ private:
         }
 
         const std::span<engine* const> ours = lanes_of(op, reply.bytes);
-        const std::size_t longest = ours.empty() && packet.empty() ? lone_fragment : striped_fragment;
+        const bool alone = ours.empty() && packet.empty() && !router_.network()->link->emulates_access();
+        const std::size_t longest = alone ? lone_fragment : striped_fragment;
         const auto outgoing = std::make_shared<stream>(op, reply.bytes, reply.receiver_ticket, longest);
         carry(from, outgoing);
 

@@ -38,6 +38,8 @@ public:
 class link {
 public:
     static constexpr std::size_t max_packet = (32 << 10) + 64;
+    // Where access is emulated, bulk data up to this size needs no handshake.
+    static constexpr std::size_t eager_bulk = 256 << 10;
 
     // A bulk transfer that has arrived, and waits to be fetched.
     struct bulk {
@@ -46,7 +48,7 @@ public:
         void* handle;
     };
 
-    // Called only from poll(), and never from inside the network's own code.
+    // Called only from poll(), and from inside the network's own code only with bulk data.
     class sink {
     public:
         virtual void arrived(int from, byte_view packet) = 0;

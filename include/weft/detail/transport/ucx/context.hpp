@@ -59,6 +59,11 @@ public:
     // Whether a device may move data while nobody calls UCX.
     bool offloads() const noexcept { return found_.devices; }
 
+    // Whether tcp is the only way to a peer.
+    bool only_tcp(bool same_host) const noexcept {
+        return !found_.devices && !(same_host && found_.shared_memory);
+    }
+
     // Before a new worker or connection. UCX may crash if it runs out, and all workers may connect at once.
     void require_spare_resources() const {
         require_spare_descriptors();

@@ -1,4 +1,5 @@
 // A link on one UCP worker. Packets are eager active messages, and bulk data uses UCX's rendezvous.
+// Over tcp that would only add a second handshake, so there bulk data that fits a segment is eager too.
 #pragma once
 
 #include <weft/detail/api/set_calls.hpp>
@@ -76,13 +77,15 @@ public:
     bool send_bulk(int to, const fragment_label& label, byte_view data, completion* done) override {
         return start(&connect(to), done, [&](ucp_ep_h endpoint, ucp_request_param_t& how, pending_call& own) {
             own.header = {label, self_};  // UCX reads it until the send is over
-            how.flags = UCP_AM_SEND_FLAG_RNDV;
+            const bool eager = data.size() <= eager_bulk && context_->only_tcp(same_host(to));
+            how.flags = eager ? UCP_AM_SEND_FLAG_EAGER : UCP_AM_SEND_FLAG_RNDV;
             return ucp_am_send_nbx(endpoint, bulk_id, &own.header, sizeof own.header, data.data(),
                                    data.size(), &how);
         });
     }
 
     bool fetch(const bulk& held, std::byte* into, completion* done) override {
+        if (held.handle == at_hand_) return copy_bytes(into, held.handle, held.size), true;
         return start(nullptr, done, [&](ucp_ep_h /*none*/, ucp_request_param_t& how, pending_call& /*own*/) {
             bulks_.pop_back();
             how.cb.recv_am = [](void* request, ucs_status_t status, std::size_t /*length*/, void* own) {
@@ -120,6 +123,8 @@ public:
                      });
     }
 
+    bool emulates_access() const noexcept override { return !context_->offloads(); }
+
     std::size_t pending() const noexcept override { return pending_; }
 
     std::size_t pending(int to) const noexcept override {
@@ -128,11 +133,13 @@ public:
         return found != connections_.end() ? found->second.pending : 0;
     }
 
-    // UCX's callbacks only queue what arrives, since its progress must not be re-entered.
+    // UCX's callbacks only queue or copy what arrives, since its progress must not be re-entered.
     bool poll(sink& into) override {
         if (shut_) return false;
         pools_.check();
+        polling_ = &into;
         const bool advanced = ucp_worker_progress(worker_.get()) != 0 || std::exchange(news_, false);
+        polling_ = nullptr;
         if (trouble_) std::rethrow_exception(std::exchange(trouble_, nullptr));
         for (wire_reader queued(inbox_.view()); !queued.empty();) {
             const int from = queued.value<int>();
@@ -140,6 +147,8 @@ public:
             into.arrived(from, queued.sized());
         }
         inbox_.clear();
+        for (; !kept_bulks_.empty(); kept_bulks_.pop_back())
+            hand_over(into, kept_bulks_.back().first, kept_bulks_.back().second);
         while (!bulks_.empty()) {
             const auto [from, held] = bulks_.back();
             expect_peer(from);
@@ -343,6 +352,13 @@ private:
         }
     }
 
+    // Eager bulk data. Its fetch() is a copy, which does not re-enter UCX.
+    void hand_over(sink& into, const fragment_label& label, std::span<std::byte> data) {
+        at_hand_ = data.data();
+        into.arrived(bulk{label, data.size(), data.data()});
+        at_hand_ = nullptr;
+    }
+
     // No exception may cross UCX's frames, so poll() throws it.
     void queue(auto step) noexcept {
         try {
@@ -416,12 +432,18 @@ private:
         auto& self = *static_cast<worker*>(argument);
         ucs_status_t outcome = UCS_OK;
         self.queue([&] {
-            expect((how->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0, "bulk data came unannounced");
             const auto [label, from] =
                 wire_reader({static_cast<const std::byte*>(header), header_size}).value<bulk_header>();
-            self.bulks_.emplace_back(from, bulk{label, size, data});
+            const std::span bytes(static_cast<std::byte*>(data), size);
             self.news_ = true;
-            outcome = UCS_INPROGRESS;
+            if ((how->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0) {
+                self.bulks_.emplace_back(from, bulk{label, size, data});
+                outcome = UCS_INPROGRESS;
+            } else if (self.polling_ != nullptr) {
+                self.hand_over(*self.polling_, label, bytes);
+            } else {
+                self.kept_bulks_.emplace_back(label, byte_vector(bytes.begin(), bytes.end()));
+            }
         });
         return outcome;
     }
@@ -445,6 +467,9 @@ private:
     list<pending_call> calls_;
     std::size_t pending_ = 0;
 
+    sink* polling_ = nullptr;
+    const void* at_hand_ = nullptr;
+    std::vector<std::pair<fragment_label, byte_vector>> kept_bulks_;  // eager, and came outside poll()
     wire_writer inbox_;
     std::vector<std::pair<std::int64_t, bulk>> bulks_;  // with their senders
     std::vector<std::pair<int, ucs_status_t>> losses_;
