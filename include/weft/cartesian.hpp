@@ -78,7 +78,10 @@ public:
           periodic_(checked_flags("periodic", std::move(periodic))),
           block_(best_block(order == grid_order::compact ? run_length(parent) : 1)),
           comm_(parent.dup()),
-          halos_(parent.dup()) {}
+          halos_(parent.dup()) {
+        require_agreement();
+        halos_.set_name("the halos of a grid");
+    }
 
     basic_comm<Profile>& comm() noexcept { return comm_; }
     const point& dims() const noexcept { return dims_; }
@@ -220,6 +223,19 @@ public:
     }
 
 private:
+    // Ranks with different grids would take wrong neighbours without a word.
+    void require_agreement() {
+        std::string own;
+        for (std::size_t d = 0; d < dims_.size(); ++d)
+            own += detail::text(dims_[d], periodic_[d] ? "p" : "-", block_[d], " ");
+        const std::size_t digest = std::hash<std::string>{}(own);
+        std::array extremes{digest, ~digest};
+        halos_.allreduce(extremes, extremes, max);
+        if (extremes[0] != ~extremes[1])
+            detail::raise(errc::mismatch,
+                          "cartesian: the ranks give different dimensions, periods or orders");
+    }
+
     [[noreturn]] void refuse(auto... what) const {
         detail::raise(errc::invalid_argument, "cartesian: ", what..., " on a grid of ", dims_.size(),
                       " dimensions");

@@ -135,7 +135,8 @@ struct call_site {
                                                const std::string& comm_name) const {
         const std::string in = comm_name.empty() ? "" : join({" in \"", comm_name, "\""});
         const std::string place = join({"weft: ", operation, " on world rank ", world_rank, in, ": "});
-        return {code, cause.starts_with(place) ? cause : place + cause};  // this call may have ended the job
+        if (cause.starts_with(place)) return {code, cause};  // this call has ended the job
+        return {code, place + cause.substr(cause.starts_with("weft: ") ? 6 : 0)};
     }
 
     [[noreturn, gnu::cold, gnu::noinline]] void refuse(errc code,

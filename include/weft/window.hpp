@@ -58,7 +58,7 @@ class window {
 
 public:
     window(basic_comm<Profile>& comm, std::size_t count)
-        : core_(detail::open_window(comm.core(), count, sizeof(T))) {}
+        : core_(detail::open_window(comm.core(), count, datatype::of<T>())) {}
 
     std::size_t size(int rank) const { return window_bytes(core(), "size", rank) / sizeof(T); }
 

@@ -98,8 +98,7 @@ TEST_CASE("collectives on two communicators in opposite orders are a deadlock") 
         (world.rank() == 0 ? other : world).barrier();
         (world.rank() == 0 ? world : other).barrier();
     });
-    CHECK_DEADLOCK(ending,
-                   "rank 0 waits in barrier on an unnamed communicator that starts at rank 0 for rank");
+    CHECK_DEADLOCK(ending, "rank 0 waits in barrier on unnamed communicator 3 of rank 0 for rank");
     CHECK_DEADLOCK(ending, "the cycle: rank 0");
 }
 
@@ -305,11 +304,11 @@ TEST_CASE("what something other than a rank may end proves no deadlock") {
         pause = [&](comm& on) {
             endpoint_set others(weft::bootstrap{}, 1);
             const int sent = 1;
-            weft::request reply;
-            const weft::subscription sends =
-                agent(others[0]).world().on_message(0, [&](auto, int) { reply = on.isend(sent, 0); });
+            static thread_local weft::request reply;  // either rank's thread may run the handler
+            const weft::subscription sends = agent(others[0]).world().on_message(
+                0, [&](auto, int) { reply = weft::agent::current()->world().isend(sent, 0); });
             const auto other = later([&] { agent(others[0]).world().post(0, 0, 0); });
-            on.recv(value, 0);
+            on.recv(value, weft::any_source);
         };
     }
     endpoint_set endpoints(weft::bootstrap{}, 2, settings);
@@ -334,6 +333,13 @@ TEST_CASE(
     int value = 0;
     agent(endpoints[0]).world().recv(value, 1);
     CHECK(value == 7);
+}
+
+TEST_CASE("another set, whose handlers have gone, hides no deadlock") {
+    endpoint_set others(weft::bootstrap{}, 1);
+    std::ignore = agent(others[0]).world().on_message(0, [](auto, int) {});
+    const failure ending = ending_of_threads(2, [](comm& world) { world.probe(0); });
+    CHECK_DEADLOCK(ending, "no rank can go on");
 }
 
 TEST_CASE("a rank that has returned still counts after another thread has come and gone") {

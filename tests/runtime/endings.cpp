@@ -1,6 +1,9 @@
 // No failure of a job goes unheard, however the program leaves.
 #include "support/forked.hpp"
 
+#include <weft/cartesian.hpp>
+#include <weft/window.hpp>
+
 #include <fcntl.h>
 
 namespace {
@@ -37,6 +40,28 @@ TEST_CASE("fail() ends the job and does not return" * doctest::test_suite("ranks
         });
     });
     CHECK((ending == weft::errc::aborted && ending.says("world rank 0 aborted: no input")));
+}
+
+TEST_CASE("ranks that disagree about a constructor, or about allgatherv's counts, get a mismatch" *
+          doctest::test_suite("ranks")) {
+    const auto ending_of = [](const std::function<void(comm&, bool last)>& body) {
+        return failure_of([&] {
+            on_every_rank(
+                [&](comm& world) { body(world, world.rank() == world.size() - 1), world.barrier(); });
+        });
+    };
+    CHECK(ending_of([](comm& world, bool last) {
+              last ? void(weft::window<long>(world, 1)) : void(weft::window<double>(world, 1));
+          }).says("different element types"));
+    CHECK(ending_of([](comm& world, bool last) {
+              weft::cartesian(world, {0}, {last});
+          }).says("different dimensions, periods"));
+    CHECK(ending_of([](comm& world, bool last) {
+              std::vector<std::size_t> counts(world.size(), 2);
+              if (last) --counts[0], ++counts[1];
+              std::vector<int> in(counts[world.rank()]), out(2 * counts.size());
+              world.allgatherv(in, out, counts);
+          }).says("with other counts"));
 }
 
 TEST_CASE("run() does not throw a failure that a call has reported" * doctest::test_suite("alone")) {
@@ -83,6 +108,55 @@ TEST_CASE("a failure that nothing can throw any more is printed") {
     CHECK(errors_of([] {
               failure_of([] { on_threads(1, [](comm& world) { world.fail("heard"); }); });
           }).empty());
+}
+
+TEST_CASE("a mismatch that only the set's destructor finds makes the status fail") {
+    for (const bool posts : {false, true}) {
+        forked_job job(1, [&](const weft::bootstrap& alone) {
+            ::dup2(::open("/dev/null", O_WRONLY), STDERR_FILENO);
+            endpoint_set(alone, 1, {.checking = true}).run([&](agent& me) {
+                if (posts) me.world().post(1, 0, 5);
+            });
+            std::quick_exit(0);
+        });
+        CHECK(WEXITSTATUS(job.finish()[0].status) == int{posts});
+    }
+}
+
+TEST_CASE("a forked child leaves its parent's set alone") {
+    forked_job job(2, [](const weft::bootstrap& others) {
+        std::optional<endpoint_set> endpoints(std::in_place, others, 1);
+        const pid_t child = ::fork();
+        if (child == 0) ::alarm(20), endpoints.reset(), ::_exit(7);
+        int status = 0;
+        if (::waitpid(child, &status, 0) != child || WEXITSTATUS(status) != 7) std::abort();
+        endpoints->run([](agent& me) { me.world().barrier(); });
+    });
+    for (const auto& report : job.finish()) CHECK((report.status == 0 && !report.ended_with.code));
+}
+
+TEST_CASE("a truncation that nobody waits for is printed") {
+    const auto truncate = [](bool waits) {
+        on_threads(1, [&](comm& world) {
+            char small = 0;
+            weft::request receiving = world.irecv(small, 0);
+            world.send(1.0, 0);
+            while (!receiving.test()) {
+            }
+            if (std::error_code ignored; waits) receiving.wait(ignored);
+        });
+    };
+    CHECK(errors_of([&] {
+              truncate(false);
+          }).ends_with("buffer of 1 bytes (its request was destroyed without wait())\n"));
+    CHECK(errors_of([&] { truncate(true); }).empty());
+}
+
+TEST_CASE("a rank that leaves by pthread_exit fails the job") {
+    forked_job job(1, [](const weft::bootstrap& /*alone*/) {
+        on_threads(2, [](comm& world) { world.rank() == 1 ? ::pthread_exit(nullptr) : world.barrier(); });
+    });
+    CHECK(job.finish()[0].ended_with.says("world rank 1 left by pthread_exit"));
 }
 
 TEST_CASE("an error that cannot be caught is named as the process terminates") {

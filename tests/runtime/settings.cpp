@@ -57,7 +57,7 @@ TEST_CASE("a setting that cannot be read is refused with its variable's name") {
         {"WEFT_CHECK", {"maybe", "2"}},
         {"WEFT_WAIT", {"spinning"}},
         {"WEFT_STACK", {"1k", "big", "-8M", "1e30G"}},
-        {"WEFT_RANKS_PER_PROCESS", {"two", "-1", "1.5", "4x", "99999999999"}}};
+        {"WEFT_RANKS_PER_PROCESS", {"two", "0", "-1", "1.5", "4x", "99999999999"}}};
     for (const auto& [name, values] : wrong) {
         for (const char* value : values) {
             const scoped_variable set(name.c_str(), value);

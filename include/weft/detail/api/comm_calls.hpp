@@ -31,7 +31,7 @@ struct resizable {
 // The sizes of message that a buffer takes, below its own.
 struct fit {
     std::uint32_t element = 1;  // any multiple of this
-    std::uint32_t exact = 0;  // none. As a bool it would leave padding, which costs instructions to pass
+    std::uint32_t exact = 0;    // none. As a bool it would leave padding, which costs instructions to pass
 
     bool admits(std::size_t bytes, std::size_t room) const noexcept {
         return bytes == room || (bytes < room && !exact && static_cast<std::uint32_t>(bytes) % element == 0);

@@ -26,6 +26,9 @@ protected:
     ~operation_state() = default;
 
     std::atomic<bool> done_{false};
+
+public:
+    bool heard = false;  // the user has been told of its failure
 };
 
 // A table, and no virtual functions, for the reason that comm_calls gives.

@@ -60,7 +60,7 @@ struct remote_layout {
     std::size_t extent;
 };
 
-window_core* open_window(const comm_handle& parent, std::size_t count, std::size_t element);
+window_core* open_window(const comm_handle& parent, std::size_t count, datatype element);
 void close_window(window_core*) noexcept;
 
 std::size_t window_bytes(const window_core&, const char* name, int rank);

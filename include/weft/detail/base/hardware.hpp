@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <cstring>
 
-
 #if defined(__SSE2__)
 #include <emmintrin.h>
 #endif
@@ -56,13 +55,15 @@ inline void prefetch_to_write(const void* address) noexcept {
 }
 
 template <std::size_t Piece>
-[[gnu::always_inline]] inline void copy_ends(std::byte* to, const std::byte* from, std::size_t size) noexcept {
+[[gnu::always_inline]] inline void copy_ends(std::byte* to, const std::byte* from,
+                                             std::size_t size) noexcept {
     std::memcpy(to, from, Piece);
     std::memcpy(to + size - Piece, from + size - Piece, Piece);
 }
 
 // Copies up to 48 bytes with no call, in pieces that may overlap.
-[[gnu::always_inline]] inline void copy_short(std::byte* to, const std::byte* from, std::size_t size) noexcept {
+[[gnu::always_inline]] inline void copy_short(std::byte* to, const std::byte* from,
+                                              std::size_t size) noexcept {
     if (size - 8 <= 8) [[likely]]
         return copy_ends<8>(to, from, size);
     if (size > 32) std::memcpy(to + 16, from + 16, 16);

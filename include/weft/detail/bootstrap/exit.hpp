@@ -32,6 +32,9 @@ public:
     // Not with a set open: a launcher ends the whole job if a process goes without a word.
     static void at_clean_exit(farewell leave) { start(), farewell_ = leave; }
 
+    // For wrong results that no call could report: the status will not be 0.
+    static void fail_at_exit() noexcept { failed_ = true; }
+
     static void all_have_answered() noexcept { last_failure_ = errc{}; }
 
 private:
@@ -41,7 +44,7 @@ private:
     [[gnu::cold]] static void start() {
         const std::scoped_lock lock(mutex_);
         const pid_t before = owner_.exchange(::getpid());
-        if (before != owner_) open_ = 0, farewell_ = nullptr;
+        if (before != owner_) open_ = 0, failed_ = false, farewell_ = nullptr;
         if (before != 0) return;
         // Unlike atexit(), on_exit() does not withdraw the handlers of a library that is unloaded.
         if (Dl_info self{}; ::dladdr(&owner_, &self) != 0)
@@ -54,7 +57,7 @@ private:
 
     static bool ends_cleanly() {
         if (owner_ != ::getpid()) return true;
-        if (open_ == 0) return take_leave();
+        if (open_ == 0) return take_leave() && !failed_;
         print_error("process ", process_.load(), " exited while its endpoint set was open");
         return false;
     }
@@ -83,6 +86,7 @@ private:
     static inline std::mutex mutex_;
     static inline std::atomic<pid_t> owner_{0};
     static inline std::atomic<int> open_{0};
+    static inline std::atomic<bool> failed_{false};
     static inline std::atomic<int> process_{0};
     static inline std::atomic<int> status_{0};  // quick_exit() does not tell
     static inline std::atomic<errc> last_failure_{};
@@ -106,7 +110,7 @@ public:
         if (opener_ == ::getpid()) --exit_watch::open_;
     }
 
-    void ended_by(const cause& failure) const noexcept { exit_watch::last_failure_ = failure.code; }
+    void ended_by(errc failure) const noexcept { exit_watch::last_failure_ = failure; }
 
 private:
     const pid_t opener_ = ::getpid();

@@ -3,6 +3,7 @@
 
 #include <weft/detail/collectives/algorithm.hpp>
 #include <weft/detail/collectives/patterns.hpp>
+#include <weft/detail/progress/group_call.hpp>
 
 namespace weft::detail {
 
@@ -16,6 +17,9 @@ struct gathering_to_all {
         is.sized("in", c.in.size(), c.out_blocks.bytes(is.rank));
         is.apart_unless(c.in.data() == c.out.data() + c.out_blocks.offset(is.rank));
         c.agreed = c.share = c.out.size();
+        if constexpr (Listed)
+            c.cuts = static_cast<std::int32_t>(
+                digest({c.out_blocks.offsets(), static_cast<std::size_t>(is.size)}));
     }
 
     static void portable(schedule& s, const collective_call& c) {

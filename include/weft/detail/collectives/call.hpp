@@ -13,6 +13,7 @@ struct call : collective_call {
     // Filled in by the collective's check().
     std::size_t agreed = 0;    // a size that every rank must give alike
     std::size_t share = 0;     // the bytes that are moved on this rank's account, in a process
+    std::int32_t cuts = 0;     // a digest of counts that every rank must give alike
     bool stage_input = false;  // `out` overlaps `in`, so `in` is copied first
 };
 

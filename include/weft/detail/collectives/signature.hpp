@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/detail/collectives/call.hpp>
+#include <weft/detail/messaging/element_types.hpp>
 
 namespace weft::detail {
 
@@ -18,7 +19,7 @@ public:
     [[gnu::always_inline]] signature(collective kind, const call& what) noexcept
         : agreed_(what.agreed),
           element_(static_cast<std::uint32_t>(what.element)),
-          root_(what.root),
+          root_(what.root ^ what.cuts),
           traits_(static_cast<std::uint32_t>(kind) | std::min(what.digest, no_number) << digest_shift |
                   std::uint32_t{what.op.traits()} << op_shift | (what.op ? reduces : 0) |
                   (what.op && what.in.size() > largest_uncut ? cut : 0) |
@@ -98,20 +99,7 @@ private:
     }
 
     [[gnu::cold]] std::string elements(bool several) const {
-        const char* const plural = several ? "s" : "";
-        const auto by_width = [&](const char* two, const char* four, const char* eight, const char* more) {
-            return element_ == 2 ? two : element_ == 4 ? four : element_ == 8 ? eight : more;
-        };
-        const char* const integer = by_width("short", "int", "long", "__int128");
-        switch (digest()) {
-            case datatype::boolean: return join({"bool", plural});
-            case datatype::signed_integer: return join({integer, plural});
-            case datatype::unsigned_integer: return join({"unsigned ", integer, plural});
-            case datatype::floating_point:
-                return join({by_width("half", "float", "double", "long double"), plural});
-            default:
-                return element_ == 1 ? join({"byte", plural}) : join({element_, "-byte element", plural});
-        }
+        return element_words(element_, digest()) + (several ? "s" : "");
     }
 
     std::uint64_t agreed_ = 0;
@@ -124,8 +112,8 @@ private:
 [[gnu::cold]] inline std::string disagreement(int rank, const signature& call, int other,
                                               const signature& other_call) {
     if (other < rank) return disagreement(other, other_call, rank, call);
-    return join(
-        {"rank ", rank, " calls ", call.words(), ", and rank ", other, " calls ", other_call.words()});
+    return join({"rank ", rank, " calls ", call.words(), ", and rank ", other, " calls ", other_call.words(),
+                 call.words() == other_call.words() ? " with other counts" : ""});
 }
 
 // Two ranks that agree on a call, but not on the size of a block that goes from one to the other.

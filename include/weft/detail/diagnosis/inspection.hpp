@@ -16,9 +16,9 @@ namespace weft::detail {
     std::string words = "a destroyed communicator";
     at.comms.find(context, [&](const comm_listing& listed, const std::string& name) {
         if (name.empty()) {
-            words = serial_of(context) < predefined.size()
-                        ? predefined[serial_of(context)]
-                        : text("an unnamed communicator that starts at rank ", listed.world_rank(0));
+            words = serial_of(context) < predefined.size() ? predefined[serial_of(context)]
+                                                           : text("unnamed communicator ", serial_of(context),
+                                                                  " of rank ", listed.world_rank(0));
             return;
         }
         std::size_t end = std::min(name.size(), longest);

@@ -138,9 +138,19 @@ private:
                     of.comm.starts_with('"') ? of.comm : "");
     }
 
+    // Names the process of ranks that have left or are silent.
+    [[gnu::cold]] std::string processes(const group& of) const {
+        const bool closing = of.first->state == rank_state::closing;
+        if (!closing && of.first->state != rank_state::silent) return {};
+        const std::string first = process_of_(of.ranks.front());
+        if (first == process_of_(of.ranks.back()))
+            return text(": ", first, closing ? " is in close()" : " does not answer");
+        return text(": ", first, " and the others' processes ", closing ? "are in close()" : "do not answer");
+    }
+
     [[gnu::cold]] std::string line(const group& of) const {
         if (of.alike || of.ranks.size() == 1)
-            return text(rank_words(of.ranks), " ", predicate(*of.first, of.ranks.size() > 1));
+            return text(rank_words(of.ranks), " ", predicate(*of.first, of.ranks.size() > 1), processes(of));
         return text("rank ", of.ranks[0], " ", predicate(*of.first, false), "; likewise ",
                     rank_words(std::span(of.ranks).subspan(1)));
     }
@@ -156,9 +166,8 @@ private:
             case rank_state::busy: return text(is, " busy in a wait");
             case rank_state::unattached: return text(has, " no agent", messages(of, has));
             case rank_state::returned: return text(has, " returned", messages(of, has));
-            case rank_state::closing:
-                return text(has, " left: ", process_of_(of.rank), " is in close()", messages(of, has));
-            default: return text(is, " silent: ", process_of_(of.rank), " does not answer");
+            case rank_state::closing: return text(has, " left", messages(of, has));
+            default: return text(is, " silent");
         }
     }
 

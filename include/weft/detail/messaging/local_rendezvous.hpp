@@ -1,6 +1,9 @@
 // Moves an announced message within a process: one copy, from buffer to buffer.
 //
 // If the receiver does not come for one that may be buffered, the sender copies it aside and ends the send.
+// Deciding each message between them would cost two more hops. So the receiver only shows that it is copying,
+// and looks whether the sender contests any message; the sender contests, and waits until the receiver is not
+// copying.
 #pragma once
 
 #include <weft/detail/messaging/peer.hpp>
@@ -64,8 +67,8 @@ private:
 // A ticket is the address of the send or, if that may be buffered, of its claim.
 class local_rendezvous final : public rendezvous {
 public:
-    local_rendezvous(engine& own, const local_endpoints& process, lent_threads& lent) noexcept
-        : own_(own), process_(process), lent_(lent) {}
+    local_rendezvous(poll_set& own, const local_endpoints& process, lent_threads& lent) noexcept
+        : shown_(own), own_(own.owner), process_(process), lent_(lent) {}
 
     std::size_t most_buffered(const peer& /*to*/) const noexcept override { return largest_buffered; }
 
@@ -100,14 +103,17 @@ public:
     bool try_copy(peer& from, const announcement& offer, const region& into, std::size_t bytes) override {
         const job_state::access access(own_.job());
         if (!access) return false;
-        copy_portion(into, 0, take_data(offer), 0, bytes, bytes);
+        poll_set& source = *process_.find(from.rank);
+        shown_.copying_in = true;
+        copy_portion(into, 0, take_data(offer, source.contested != 0), 0, bytes, bytes);
         mail* const sender = offer.terms == buffering::never ? static_cast<mail*>(&send_of(offer.ticket))
                                                              : &claim_of(offer.ticket);
         // A packet is the cheaper way to say so, but mail never has to wait for room.
         if (from.out.get() != nullptr && from.out.reserve(0) != nullptr)
             from.publish({.kind = packet_kind::copied, .context = reinterpret_cast<std::uint64_t>(sender)});
         else
-            process_.find(from.rank)->owner.post(*sender);
+            source.owner.post(*sender);
+        shown_.copying_in.store(false, std::memory_order_release);  // pairs with claim::contest()
         return true;
     }
 
@@ -122,6 +128,7 @@ public:
     [[gnu::noinline]] bool do_deferred(bool hurry) {
         if (!hurry && idle_rounds_ < rounds_before_buffering) return ++idle_rounds_, false;
         while (!paid_.empty()) {
+            if (!paid_.front().contest()) break;
             claim& first = paid_.pop_front();
             other_claims_.push_back(first);
             if (first.set_aside()) idle_rounds_ = rounds_before_buffering;
@@ -154,6 +161,13 @@ private:
     struct claim final : mail, list_hook<claim>, recycled {
         claim(local_rendezvous& at, send_op& op) noexcept : owner(at), to(*op.to), send(&op) {}
 
+        // True once any copy that the receiver began without asking has ended, and been heard of here.
+        bool contest() noexcept {
+            if (!std::exchange(contested, true)) ++owner.shown_.contested;
+            return !owner.process_.find(to.rank)->copying_in && !owner.own_.has_mail() &&
+                   (to.in.get() == nullptr || to.in.peek() == nullptr);
+        }
+
         // False if the receiver was first.
         bool set_aside() {
             if (decided) return false;
@@ -165,6 +179,7 @@ private:
 
         void deliver() noexcept override {
             owner.idle_rounds_ = 0;
+            if (contested) --owner.shown_.contested;
             to.credit.regain(late_charge);
             if (send != nullptr) send->deliver();
             list<claim>::remove(*this);
@@ -172,6 +187,7 @@ private:
         }
 
         std::atomic<bool> decided{false};
+        bool contested = false;
         local_rendezvous& owner;
         peer& to;
         send_op* send;
@@ -184,9 +200,10 @@ private:
     static claim& claim_of(std::uint64_t ticket) noexcept { return *reinterpret_cast<claim*>(ticket); }
 
     // For the receiver: where the data is, and now stays.
-    static region take_data(const announcement& offer) noexcept {
+    static region take_data(const announcement& offer, bool contested) noexcept {
         claim* const shared = offer.terms != buffering::never ? &claim_of(offer.ticket) : nullptr;
-        if (shared != nullptr && shared->decided.exchange(true)) return {shared->aside.data(), offer.bytes};
+        if (contested && shared != nullptr && shared->decided.exchange(true))
+            return {shared->aside.data(), offer.bytes};
         if (offer.start != 0) return {reinterpret_cast<std::byte*>(offer.start), offer.bytes};
         return (shared != nullptr ? *shared->send : send_of(offer.ticket)).buffer;
     }
@@ -216,6 +233,7 @@ private:
         lent_.offer(copy);
     }
 
+    poll_set& shown_;
     engine& own_;
     const local_endpoints& process_;
     lent_threads& lent_;

@@ -29,6 +29,11 @@ public:
     }
 
     void send(peer& to, send_op& op) {
+        op.to = &to;
+        // Where nothing waits and credit is ample, it need not queue.
+        if (to.quick_below != 0 && op.group == nullptr && to.credit.covers(largest_buffered) &&
+            transmit(to, op, fits(to, op), true, [] {}))
+            return;
         if (is_collective(op.context())) {
             if (!to.sends.empty()) flush_sends(to);  // it passes only those that cannot leave
             move(op, to.collective_sends);
@@ -38,7 +43,6 @@ public:
         }
         to.quick_below = 0;
         op.queue = this;
-        op.to = &to;
         stall(to);
         if (!bundles(to) || !holds(++to.burst) || !bundle::admits(op)) flush_sends(to);
     }
@@ -259,18 +263,28 @@ private:
             take_first(to, queue).unlink_and_finish();
             return outcome::sent;
         }
-        const std::size_t bytes = op.buffer.size;
-        const bool fits = !op.synchronous && bytes <= to.way->max_payload();
+        const bool eager = fits(to, op);
         const bool has_credit =
-            fits ? to.credit.covers(charge_for(bytes)) : to.credit.available() > -overdraft;
+            eager ? to.credit.covers(charge_for(op.buffer.size)) : to.credit.available() > -overdraft;
         if (!has_credit && &queue == &to.sends && !to.held.demanded()) return outcome::no_credit;
-        const bool whole = fits && has_credit;
+        const bool sent = transmit(to, op, eager && has_credit, has_credit, [&] { take_first(to, queue); });
+        return sent ? outcome::sent : outcome::blocked;
+    }
+
+    static bool fits(const peer& to, const send_op& op) noexcept {
+        return !op.synchronous && op.buffer.size <= to.way->max_payload();
+    }
+
+    // Sends it whole, or announces it. False while there is no room; otherwise it first calls `on_room`.
+    [[gnu::always_inline]] static bool transmit(peer& to, send_op& op, bool whole, bool has_credit,
+                                                auto on_room) {
+        const std::size_t bytes = op.buffer.size;
         packet_header header = op.header;
         header.size = static_cast<std::uint16_t>(whole ? bytes : sizeof(announcement));
         std::byte* const slot = to.way->reserve(header.size);
-        if (slot == nullptr) return outcome::blocked;
+        if (slot == nullptr) return false;
 
-        take_first(to, queue);
+        on_room();
         if (whole) {
             pack(op.buffer, 0, {slot, bytes});
             to.credit.spend(charge_for(bytes));
@@ -281,7 +295,7 @@ private:
             header.kind = packet_kind::announce;
             to.way->commit(header);
         }
-        return outcome::sent;
+        return true;
     }
 
     static announcement announce(peer& to, send_op& op, bool has_credit) {
@@ -306,11 +320,11 @@ private:
         std::size_t charge = 0;
         std::size_t count = queue.count_while([&](const transfer& each) {
             const auto& op = static_cast<const send_op&>(each);
-            const bool fits = bundle::admits(op) && size + bundle::room_for(op) <= most &&
-                              to.credit.covers(charge + charge_for(op.buffer.size));
-            size += fits ? bundle::room_for(op) : 0;
-            charge += fits ? charge_for(op.buffer.size) : 0;
-            return fits;
+            const bool joins = bundle::admits(op) && size + bundle::room_for(op) <= most &&
+                               to.credit.covers(charge + charge_for(op.buffer.size));
+            size += joins ? bundle::room_for(op) : 0;
+            charge += joins ? charge_for(op.buffer.size) : 0;
+            return joins;
         });
         std::byte* slot = count > 1 ? to.way->reserve(size) : nullptr;
         if (slot == nullptr) return false;

@@ -40,6 +40,9 @@ public:
     // Only queues or copies: users' code runs in run().
     virtual void on_packet(int world_source, const packet_header&, byte_view payload) = 0;
 
+    // What it holds that the user has never taken, in words; empty if nothing.
+    virtual std::string unreceived() const { return {}; }
+
     // At the end of a round, if it has asked to. True if it advanced.
     virtual bool run() { return false; }
 };

@@ -28,11 +28,14 @@ inline void check_id(const comm_core& comm, const char* name, int id) {
 class subscriber final : mail {
 public:
     subscriber(comm_core& comm, int id) noexcept
-        : process_(comm.owner), at_(comm.at), context_(comm.context), id_(id) {}
+        : process_(comm.owner), at_(comm.at), context_(comm.context), id_(id) {
+        ++at_.process.engines.handlers;
+    }
 
     static void end(subscriber* self) noexcept {
         const std::shared_ptr<process> alive = self->process_.lock();
         if (self->slot) std::exchange(self->slot, nullptr)->unset();
+        if (alive) --alive->shared.engines.handlers;
         alive ? self->at_.post_even_if_closed(*self) : delete self;
     }
 
@@ -55,7 +58,7 @@ private:
     constexpr const char* name = "on_message";
     check_id(comm, name, id);
     if (!handler) refuse(comm.site(name), errc::invalid_argument, "the handler is empty");
-    comm.at.process.engines.has_handlers = true;
+
     const std::shared_ptr<subscriber> made(new subscriber(comm, id), subscriber::end);
     made->slot =
         comm.enter(name, [&] { return service_of(comm).subscribe(comm.context, id, std::move(handler)); });

@@ -139,6 +139,13 @@ public:
         return sum;
     }
 
+    [[gnu::cold]] std::string unreceived() const override {
+        for (const auto& [key, each] : topics_)
+            if (!each.waiting.empty())
+                return text("\n  rank ", at_.world_rank(), " has not handled posts with id ", key.second);
+        return {};
+    }
+
     void on_packet(int sender, const packet_header& header, byte_view payload) override {
         if (verb_of(header) == whole) [[likely]]
             return file(find(header.context, header.tag), sender, header.source, payload);

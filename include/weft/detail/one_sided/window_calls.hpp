@@ -5,7 +5,7 @@
 
 namespace weft::detail {
 
-WEFT_ENTRY_POINT window_core* open_window(const comm_handle& parent, std::size_t count, std::size_t element) {
+WEFT_ENTRY_POINT window_core* open_window(const comm_handle& parent, std::size_t count, datatype element) {
     const composite_call within("the constructor of a window");
     return new window_core(parent.call<&comm_calls::dup>("dup"), count, element);
 }

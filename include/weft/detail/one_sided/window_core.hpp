@@ -10,9 +10,9 @@ namespace weft::detail {
 class window_core final : mail, progress_hook {
 public:
     // `own` is a communicator for this window alone.
-    window_core(comm_handle own, std::size_t count, std::size_t element)
+    window_core(comm_handle own, std::size_t count, datatype element)
         : comm_(std::move(own)),
-          element_(element),
+          element_(element.size()),
           table_(allocate_window(comm_, count, element)),
           segments_(table_->segments.data()) {
         if (!core_.ranks->in_one_process())

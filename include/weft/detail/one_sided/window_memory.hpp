@@ -100,28 +100,40 @@ struct window_terms {
     std::uint64_t largest_element;
     std::uint64_t starved_rank;  // the first that has no memory, or else the number of ranks
     std::uint64_t starved_count;
+    std::uint64_t digests;  // a bit for each kind of number
 };
 
 // Collective, and a barrier too. Returns the serial, or throws on all ranks.
-inline std::uint64_t agree_on_window(const comm_handle& comm, std::size_t count, std::size_t element,
+inline std::uint64_t agree_on_window(const comm_handle& comm, std::size_t count, datatype type,
                                      bool allocated) {
+    const std::size_t element = type.size();
     comm_core& core = comm.core("window");
     const auto ranks = static_cast<std::uint64_t>(core.size);
-    window_terms terms{core.rank == 0 ? next_serial(core, "window") : 0, element, element,
-                       allocated ? ranks : static_cast<std::uint64_t>(core.rank), allocated ? 0 : count};
+    window_terms terms{core.rank == 0 ? next_serial(core, "window") : 0,
+                       element,
+                       element,
+                       allocated ? ranks : static_cast<std::uint64_t>(core.rank),
+                       allocated ? 0 : count,
+                       type.digest() <= datatype::boolean ? 1U << type.digest() : 0};
     const std::span<std::byte> bytes = std::as_writable_bytes(std::span(&terms, 1));
     auto join = [](window_terms a, window_terms b) {
         const window_terms& starved = a.starved_rank <= b.starved_rank ? a : b;
-        return window_terms{a.serial + b.serial, std::min(a.least_element, b.least_element),
-                            std::max(a.largest_element, b.largest_element), starved.starved_rank,
-                            starved.starved_count};
+        return window_terms{a.serial + b.serial,
+                            std::min(a.least_element, b.least_element),
+                            std::max(a.largest_element, b.largest_element),
+                            starved.starved_rank,
+                            starved.starved_count,
+                            a.digests | b.digests};
     };
     run_on(comm, {.kind = collective::allreduce,
                   .in = bytes,
                   .out = bytes,
                   .type = datatype::of<window_terms>(),
                   .op = any_reduction::of<window_terms>(join)});
-    if (terms.least_element != terms.largest_element)
+    constexpr std::uint64_t integers = 1 << datatype::signed_integer | 1 << datatype::unsigned_integer;
+    const bool mixed =
+        (terms.digests & integers) != 0 && (terms.digests & 1 << datatype::floating_point) != 0;
+    if (mixed || terms.least_element != terms.largest_element)
         refuse(core.site("window"), errc::mismatch, "the ranks give different element types");
     if (terms.starved_rank < ranks) {
         refuse(core.site("window"), errc::limit_exceeded, "rank ", terms.starved_rank, " has no memory for ",
@@ -176,7 +188,8 @@ inline void exchange_keys(const comm_handle& firsts, const std::vector<int>& loc
 // Collective, on a communicator that is the window's alone. If it fails on one rank, it throws on all.
 // Only each process's first rank does anything for every rank.
 inline std::shared_ptr<const window_table> allocate_window(const comm_handle& comm, std::size_t count,
-                                                           std::size_t element) {
+                                                           datatype type) {
+    const std::size_t element = type.size();
     const comm_core& core = comm.core("window");
     const auto table =
         core.ranks->attachment<window_table>([&] { return std::make_shared<window_table>(core.size); });
@@ -186,7 +199,7 @@ inline std::shared_ptr<const window_table> allocate_window(const comm_handle& co
     own.start = own.memory ? own.memory->bytes.data() : nullptr;
     own.waiters = std::make_unique<word_waiters>(core.at);
 
-    const std::uint64_t serial = agree_on_window(comm, count, element, own.memory != nullptr);
+    const std::uint64_t serial = agree_on_window(comm, count, type, own.memory != nullptr);
     if (core.ranks->in_one_process()) return table;
 
     core.enter("window", [&] { server_of(core).serve(core.context, own.memory, own.bytes); });

@@ -39,7 +39,7 @@ public:
             if (member.unattended) visit(member.target);
     }
 
-    std::atomic<bool> has_handlers{false};  // whoever drives them may run the user's code
+    std::atomic<int> handlers{0};  // whoever drives them may run the user's code
 
 private:
     std::forward_list<entry> entries_;
@@ -81,7 +81,7 @@ public:
     // Whether a waiting thread may run handlers of endpoints other than these.
     [[gnu::cold]] bool runs_handlers_besides(const engine_list& own) {
         for (const auto all = snapshot(); const auto& each : *all)
-            if (each.get() != &own && each->has_handlers && each->any_unattended()) return true;
+            if (each.get() != &own && each->handlers > 0 && each->any_unattended()) return true;
         return false;
     }
 

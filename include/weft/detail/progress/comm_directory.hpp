@@ -31,7 +31,11 @@ public:
     comm_listing(comm_listing&&) = delete;
     ~comm_listing();
 
-    int world_rank(int rank) const noexcept { return listed_ == nullptr ? first_ + rank : listed_[rank]; }
+    int world_rank(int rank) const noexcept {
+        if (listed_ == nullptr) [[likely]]
+            return first_ + rank;
+        return listed_[rank];
+    }
 
     std::string name() const override;
     void rename(std::string_view name);

@@ -113,6 +113,8 @@ public:
         notify();
     }
 
+    bool has_mail() const noexcept { return !mailbox_.empty(); }
+
     job_state& job() const noexcept { return job_; }
     int world_rank() const noexcept { return world_rank_; }
     call_site site(const char* operation) const noexcept { return {operation, world_rank_}; }

@@ -15,13 +15,17 @@ protected:
     ~completion() = default;
 };
 
-// To the user, who thereby hears of it if it is the failure of a job.
-[[noreturn, gnu::cold, gnu::noinline]] inline void throw_failure(const std::exception_ptr& failure) {
+// To the user, who thereby hears of it if it is the failure of a job: one of the thread's own, or that of
+// `at`.
+[[noreturn, gnu::cold, gnu::noinline]] inline void throw_failure(const std::exception_ptr& failure,
+                                                                 const engine* at) {
     const cause why = cause_of(failure);
-    thread_state::get().for_each_endpoint([&](const engine& each) {
+    const auto hears = [&](const engine& each) {
         if (const cause* const own = each.job().failure(); own != nullptr && own->code == why.code)
             each.job().reported = true;
-    });
+    };
+    thread_state::get().for_each_endpoint(hears);
+    if (at != nullptr) hears(*at);
     remember_thrown(why.text.c_str());
     std::rethrow_exception(failure);
 }
@@ -42,9 +46,10 @@ public:
             told->complete();
     }
 
-    status outcome() const {
+    // One without an owner keeps what it depends on alive.
+    status outcome() {
         if (failure) [[unlikely]]
-            throw_failure(failure);
+            heard = true, throw_failure(failure, owner == nullptr ? dependency() : nullptr);
         return result;
     }
 

@@ -80,10 +80,23 @@ inline void cancel_or_wait(operation& op) noexcept {
     if (engine* const at = op.dependency()) abort_job_for(op, *at);
 }
 
-// Destroys a pending operation, once nothing refers to it.
+// Wrong data must not go unnoticed because nobody waits for its request. A job's failure is reported
+// elsewhere.
+[[gnu::cold]] inline void print_if_unheard(const operation& op) noexcept {
+    if (!op.failure || op.heard || std::uncaught_exceptions() > 0 || failure_around(thread_state::get()))
+        return;
+    if (const cause why = cause_of(op.failure); why.code == errc::truncated || why.code == errc::mismatch)
+        std::fprintf(stderr, "%s (its request was destroyed without wait())\n", why.text.c_str());
+}
+
+// Destroys an operation that is pending or has failed, once nothing refers to it.
 [[gnu::cold, gnu::noinline]] inline void abandon(operation* owned) noexcept {
     const std::shared_ptr<operation> op(owned);
-    if (op->owner == nullptr || op->owner->admits(thread_state::current())) return cancel_or_wait(*op);
+    if (op->done() || op->owner == nullptr || op->owner->admits(thread_state::current())) {
+        cancel_or_wait(*op);
+        if (op->done()) print_if_unheard(*op);
+        return;
+    }
     op->owner->post(*new withdrawal(op));  // NOLINT(bugprone-unhandled-exception-at-new)
     const auto limit = std::uncaught_exceptions() > 0 ? clock::now() + 100ms : clock::time_point::max();
     if (!wait({.reached = [&] { return op->done(); },
@@ -152,6 +165,8 @@ inline void wait_for_all(std::span<request> requests) {
         failed |= each.operation() != nullptr && each.operation()->failure;
     }
     if (!failed) return;
+    for (const request& each : requests)
+        if (each.operation() != nullptr) each.operation()->heard = true;
     for (request& each : requests) each.wait();
 }
 
@@ -174,7 +189,8 @@ inline constexpr request_calls request_table{
     .cancel = [](operation_state& op) { return cancel(static_cast<operation&>(op)); },
     .destroy =
         [](operation_state* op) noexcept {
-            op->done() ? delete static_cast<operation*>(op) : abandon(static_cast<operation*>(op));
+            op->done() && !op->failure ? delete static_cast<operation*>(op)
+                                       : abandon(static_cast<operation*>(op));
         },
     .wait_all = wait_for_all,
     .wait_any = wait_for_any,

@@ -69,9 +69,11 @@ inline operation_state* try_irecv(comm_core& comm, std::byte* data, std::size_t 
     return hand_out(std::unique_ptr<operation>(op));
 }
 
-// try_send() for any agent.
-[[gnu::noinline]] inline bool try_send_entering(comm_core& comm, const message_call& call) {
-    if (call.synchronous || call.peer == no_rank || !call.memory.contiguous()) return false;
+// try_send() for any agent. Where all is as usual, the caller has tried that already.
+inline bool try_send_entering(comm_core& comm, const message_call& call) {
+    if (call.synchronous || call.peer == no_rank || !call.memory.contiguous() ||
+        is_usual(comm, thread_state::current(), call.tag))
+        return false;
     return comm.enter(call.name, [&] {
         const byte_view data(call.memory.data, call.memory.size);
         if (call.peer == comm.rank && comm.at.level() == thread_level::multiple)
@@ -225,7 +227,9 @@ inline status sendrecv(comm_core& comm, message_call out, const message_call& in
     byte_vector copy;
     if (out.memory.overlaps(in.memory))
         out.memory.data = (copy = {out.memory.data, out.memory.data + out.memory.size}).data();
-    request sending(isend(comm, out));
+    const bool sent = out.memory.contiguous() && comm.has(out.peer) &&
+                      try_send(comm, out.memory.data, out.memory.size, out.peer, out.tag);
+    request sending(sent ? nullptr : isend(comm, out));
     status result{in.peer, in.tag, declined};
     try {
         if (in.memory.contiguous() && comm.has(in.peer))

@@ -34,6 +34,7 @@ public:
         accept_fences();
         open_.emplace(others.rank);
         std::vector<std::unique_ptr<link>> links;
+        const bool counted = count.has_value();
         std::exception_ptr unreadable;  // is thrown in step with the other processes
         try {
             settings = detail::settings(given);
@@ -51,6 +52,9 @@ public:
         };
         roster_ = meet_processes(others, std::bit_cast<switch_values>(switches), count, prepare);
         map = std::move(roster_->map);
+        if (!counted && map.world_size() == 0)
+            raise(errc::invalid_argument,
+                  "WEFT_RANKS_PER_PROCESS is 0 in every process, so the job has no rank");
         cores::set_available(roster_->cores);
 
         shared.checking = settings.checking;
@@ -90,7 +94,10 @@ public:
             while (job.reason() == nullptr) std::this_thread::sleep_for(short_sleep);
             job.fail(*job.reason());
             failure = job.reported.exchange(true) ? std::nullopt : std::optional(*job.failure());
-            if (open_) open_->ended_by(*job.failure());
+            // After a stall, some process may be stopped for good.
+            const errc code = job.failure()->code;
+            if (open_)
+                open_->ended_by(code == errc::deadlock && settings.stall_limit ? errc::peer_failed : code);
             fail_pending();
             linger(1s);
             drain_links();
@@ -117,6 +124,7 @@ public:
     const algorithm_table algorithms;
     process_state shared;
     job_map map;
+    const pid_t creator = ::getpid();
     std::atomic<int> running{0};  // calls of run()
     rank_map_registry rank_maps;
     std::vector<std::unique_ptr<endpoint_state>> endpoints;
@@ -261,17 +269,22 @@ private:
     // too.
     [[gnu::cold]] std::optional<cause> check_leftovers() {
         std::optional<std::string> stray;
+        std::string unhandled;
         std::vector<rank_report> unreceived;
         for (const auto& each : endpoints) {
             each->core.in.for_each_unmatched([&](const early_message& kept) {
                 if (!stray) stray = each->collectives.history.leftover(kept);
             });
-            if (settings.checking) inspection::add(unreceived, each->core, rank_state::closing, {});
+            if (!settings.checking) continue;
+            inspection::add(unreceived, each->core, rank_state::closing, {});
+            for (const auto& plugged : each->core.services)
+                if (plugged && unhandled.empty()) unhandled = plugged->unreceived();
         }
         if (stray) return cause{errc::mismatch, *stray};
         std::erase_if(unreceived, [](const rank_report& each) { return each.unmatched.empty(); });
-        if (unreceived.empty()) return std::nullopt;
-        return cause{errc::mismatch, "messages were never received" + watchdog->compose(unreceived)};
+        if (unreceived.empty() && unhandled.empty()) return std::nullopt;
+        return cause{errc::mismatch,
+                     "messages were never received" + watchdog->compose(unreceived) + unhandled};
     }
 
     std::optional<roster> roster_;

@@ -76,10 +76,15 @@ WEFT_ENTRY_POINT endpoint_state& set_handle::endpoint(int index) const noexcept 
 
 // A failure that nobody has heard of is the one thing that weft prints.
 [[gnu::cold]] WEFT_ENTRY_POINT void set_handle::leave() noexcept {
+    // A forked child has only copies of its parent's connections, and must leave them alone.
+    if (process_->creator != ::getpid()) return;
     // Only exit() destroys a set under its own run(). The set stays open, and the exit goes on without it.
     if (process_->running > 0) std::exit(EXIT_FAILURE);  // NOLINT(concurrency-mt-unsafe)
     if (std::uncaught_exceptions() > exceptions_) return process_->close_by_exception();
-    if (const std::optional<cause> failure = process_->close()) print_error(failure->text);
+    const std::optional<cause> failure = process_->close();
+    if (failure) print_error(failure->text);
+    if (failure && (failure->code == errc::mismatch || failure->code == errc::deadlock))
+        exit_watch::fail_at_exit();
 }
 
 [[gnu::cold]] WEFT_ENTRY_POINT std::string set_handle::describe() const {

@@ -82,7 +82,7 @@ struct settings {
 
     // WEFT_RANKS_PER_PROCESS.
     [[gnu::cold]] static std::optional<int> count_in_environment() {
-        const variable count("WEFT_RANKS_PER_PROCESS", "a whole number");
+        const variable count("WEFT_RANKS_PER_PROCESS", "a count of endpoints");
         const std::optional<double> number = count.quantity({{"", 1}}, 0, INT_MAX);
         if (number && *number != static_cast<int>(*number)) count.refuse();
         return number ? std::optional(static_cast<int>(*number)) : std::nullopt;

@@ -28,12 +28,20 @@ namespace weft::detail {
                 text("world rank ", process.shared.endpoints.first_rank + index, " threw: ", why.text));
     };
 
-    const auto thread_main = [&](int index) noexcept {
+    // pthread_exit() unwinds with no exception that could be kept, and must not be stopped.
+    const auto on_throw = [&](int index) {
+        if (std::current_exception()) return record(index);
+        process.abort(text("world rank ", process.shared.endpoints.first_rank + index,
+                           " left by pthread_exit, or was cancelled"));
+        throw;
+    };
+
+    const auto thread_main = [&](int index) {
         start_on_nth_cpu(process.shared.endpoints.first_rank + index);
         try {
-            body(index, [&] { record(index); });
+            body(index, [&] { on_throw(index); });
         } catch (...) {
-            record(index);
+            on_throw(index);
         }
         job.reason();  // if this thread halted the job, and then caught the exception itself
         process.watchdog->ranks.note_return(process.endpoints[static_cast<std::size_t>(index)]->core);

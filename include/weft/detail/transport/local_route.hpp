@@ -42,6 +42,11 @@ public:
 
     engine& owner;
 
+    // For the rendezvous within a process. Other endpoints seldom read the one, and seldom see the other
+    // change.
+    alignas(apart) std::atomic<bool> copying_in{false};  // from a sender's buffer
+    alignas(apart) std::atomic<int> contested{0};        // sends that it may copy aside
+
 protected:
     ~poll_set() = default;
 
@@ -66,7 +71,7 @@ private:
         });
     }
 
-    std::vector<channel*> polled_;
+    alignas(apart) std::vector<channel*> polled_;
     clock::time_point next_thinning_;
 };
 

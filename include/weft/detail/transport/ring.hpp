@@ -43,7 +43,11 @@ class ring_end {
 public:
     ring_end() = default;
     ring_end(ring& shared, ring_shape shape) noexcept
-        : ring_(&shared), mask_(shape.lines - 1), max_payload_(shape.max_payload), next_(line(0)) {}
+        : ring_(&shared),
+          lines_(reinterpret_cast<std::byte*>(&shared + 1)),
+          mask_(shape.lines - 1),
+          max_payload_(shape.max_payload),
+          next_(lines_) {}
 
     ring* get() const noexcept { return ring_; }
     std::size_t max_payload() const noexcept { return max_payload_; }
@@ -53,7 +57,7 @@ public:
 
 protected:
     std::byte* line(std::uint32_t position) const noexcept {
-        return reinterpret_cast<std::byte*>(ring_ + 1) + std::size_t{position & mask_} * cache_line;
+        return lines_ + std::size_t{position & mask_} * cache_line;
     }
 
     static std::atomic_ref<std::uint32_t> stamp(std::byte* line) noexcept {
@@ -63,6 +67,7 @@ protected:
     void pass(std::uint32_t lines) noexcept { next_ = line(position_ += lines); }
 
     ring* ring_ = nullptr;
+    std::byte* lines_ = nullptr;
     std::uint32_t mask_ = 0;
     std::uint32_t max_payload_ = 0;
     std::uint32_t position_ = 0;
