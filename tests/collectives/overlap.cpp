@@ -12,9 +12,16 @@ TEST_CASE("a barrier may end before a long allreduce that was started first") {
         std::vector<long> out(in.size());
         int overtaken = 0;
         for (int tries = 0; tries < 20 && overtaken == 0; ++tries) {
-            weft::request reducing = world.iallreduce(in, out, std::plus{});
+            // It sleeps at times, so that a rank that has lost its core gets to its barrier.
+            std::atomic<bool> slow{true};
+            weft::request reducing = world.iallreduce(in, out, [&](long a, long b) {
+                static thread_local unsigned additions = 0;
+                if (++additions % (1 << 14) == 0 && slow) std::this_thread::sleep_for(200us);
+                return a + b;
+            });
             world.ibarrier().wait();
-            const bool first = !reducing.test();
+            const bool first = !reducing.done();
+            slow = false;
             reducing.wait();
             CHECK(std::ranges::count(out, world.size()) == std::ssize(out));
             overtaken = world.allreduce(int{first}, std::plus{});

@@ -14,7 +14,10 @@
 
 namespace weft::detail {
 
-inline void print_error(auto... parts) { ::dprintf(STDERR_FILENO, "weft: %s\n", text(parts...).c_str()); }
+inline void print_error(auto... parts) {
+    const std::string words = text(parts...);
+    ::dprintf(STDERR_FILENO, "%s%s\n", words.starts_with("weft: ") ? "" : "weft: ", words.c_str());
+}
 
 class exit_watch {
 public:

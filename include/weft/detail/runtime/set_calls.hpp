@@ -83,7 +83,8 @@ WEFT_ENTRY_POINT endpoint_state& set_handle::endpoint(int index) const noexcept 
     if (std::uncaught_exceptions() > exceptions_) return process_->close_by_exception();
     const std::optional<cause> failure = process_->close();
     if (failure) print_error(failure->text);
-    if (failure && (failure->code == errc::mismatch || failure->code == errc::deadlock))
+    // Messages that were left over: no other process knows of them.
+ if (failure && process_->shared.job.failure()->code == errc::cancelled)
         exit_watch::fail_at_exit();
 }
 
