@@ -25,15 +25,25 @@ public:
         return by_kernel_ != (turn / samples == 1);
     }
 
-    void note(bool by_kernel, clock::time_point start, std::size_t bytes) noexcept {
-        double& least = least_cost_[by_kernel ? 1 : 0];
-        least =
-            std::min(least, static_cast<double>((clock::now() - start).count()) / static_cast<double>(bytes));
+    void note_ring(clock::time_point start, std::size_t bytes) noexcept {
+        note(least_cost_[0], start, bytes, 1);
+    }
+
+    void note_kernel(clock::time_point start, std::size_t bytes, bool shared) noexcept {
+        note(least_cost_[1], start, bytes, shared ? 1 : lone_read_handicap);
     }
 
 private:
     static constexpr unsigned samples = 3;  // the first finds the caches as the other way left them
     static constexpr unsigned messages_per_trial = 128;
+    // The sender pays later, to take its buffer's lines back. An exchange of 256 KiB between chiplets took
+    // 107 µs through the kernel and 61 through the ring, though the read alone looked faster.
+    static constexpr double lone_read_handicap = 3;
+
+    static void note(double& least, clock::time_point start, std::size_t bytes, double handicap) noexcept {
+        const auto time = static_cast<double>((clock::now() - start).count());
+        least = std::min(least, handicap * time / static_cast<double>(bytes));
+    }
 
     unsigned messages_ = 0;
     bool by_kernel_ = true;

@@ -77,7 +77,7 @@ public:
             piece->complete();
         }
         if (incoming->choice != nullptr && incoming->exhausted() && &incoming->owner == &own_)
-            incoming->choice->note(false, incoming->start, incoming->bytes);
+            incoming->choice->note_ring(incoming->start, incoming->bytes);
     }
 
     void on_bulk(const link::bulk& held) {
@@ -211,7 +211,7 @@ private:
         if (done.choice == nullptr) {
             if (copied && announced_.erase(done.terms.ticket) != 0) done.op->deliver();
         } else if (copied) {
-            done.choice->note(true, done.start, done.terms.bytes);
+            done.choice->note_kernel(done.start, done.terms.bytes, done.terms.portion < done.terms.bytes);
             done.op->deliver();
         } else {
             clear_stream(other, *done.op, done.terms.ticket, done.terms.bytes, nullptr);
