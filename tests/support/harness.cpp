@@ -35,8 +35,8 @@ std::optional<hosts> simulated_hosts() {
 }  // namespace
 
 bool shares_memory() {
-    return std::getenv("UCX_TLS") == nullptr &&
-           simulated_hosts() != hosts::one_each;  // NOLINT(concurrency-mt-unsafe)
+    // NOLINTNEXTLINE(concurrency-mt-unsafe)
+    return std::getenv("UCX_TLS") == nullptr && simulated_hosts() != hosts::one_each;
 }
 
 int own_count() { return layout().at(weft::bootstrap::detect().rank); }

@@ -263,3 +263,19 @@ TEST_CASE("a sender sleeps while the receiver's queue in shared memory is full")
 TEST_SUITE_END();
 }  // namespace test
 // NOLINTEND(concurrency-mt-unsafe)
+
+TEST_CASE("a rank sleeps while its first tcp connection waits for a peer that computes" *
+          doctest::test_suite("faults")) {
+    using namespace test;
+    forked_job job(2, [](const weft::bootstrap& others) {
+        ::setenv("UCX_TLS", "tcp,self", 1);  // NOLINT(concurrency-mt-unsafe)
+        endpoint_set(others, 2).run([](agent& me) {
+            if (me.world().rank() == 0) std::this_thread::sleep_for(1s);
+            const auto before = processor_time_of_this_thread();
+            me.world().barrier();
+            if (processor_time_of_this_thread() - before > 150ms) me.world().fail("it spun");
+        });
+    });
+    for (const auto& report : job.finish())
+        CHECK_MESSAGE((report.status == 0 && !report.ended_with.code), report.ended_with.what);
+}

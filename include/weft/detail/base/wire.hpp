@@ -57,7 +57,8 @@ public:
     template <wire_value T>
     T value() {
         T value;
-        std::memcpy(&value, take(sizeof value).data(), sizeof value);
+        const std::span bytes = std::as_writable_bytes(std::span(&value, 1));
+        std::memcpy(bytes.data(), take(bytes.size()).data(), bytes.size());
         return value;
     }
 

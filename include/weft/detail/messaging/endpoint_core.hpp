@@ -132,7 +132,7 @@ public:
             if (network() != nullptr && (how == effort::thorough || warm_rounds_ > 0))
                 advanced |= poll_link();
             if (out.stalled()) advanced |= out.flush();
-            if (remote_.sending()) advanced |= remote_.send_fragments();
+            if (remote_.busy()) advanced |= remote_.advance();
             if (in.has_deferred()) advanced |= in.do_deferred(false);
             if (local_.has_deferred()) advanced |= local_.do_deferred(false);
             if (local_.copying()) advanced |= local_.copy();
@@ -151,7 +151,7 @@ public:
         const cause* const why = job().reason();
         if (why == nullptr) return false;
         if (link() != nullptr) link()->shut(why->code);
-        remote_.drop_fragments();
+        remote_.stop();
         if (!job().quiet()) return false;
         deliver_mail();
         local_.clear();

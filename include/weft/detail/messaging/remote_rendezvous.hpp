@@ -45,9 +45,13 @@ public:
 
     void fetch(peer& from, receive_op& op, const announcement& offer, std::size_t bytes) override {
         if (bytes > most_buffered(from)) {
-            copy_choice* const choice = kernel_.choice_for(from, op, offer, bytes);
+            // Where both sides have as much to copy, the ring is faster while the data fits their caches.
+            constexpr std::size_t largest_cached = 1 << 20;
+            const bool exchanging = !announced_.empty();
+            copy_choice* const choice =
+                exchanging && bytes <= largest_cached ? nullptr : kernel_.choice_for(from, op, offer, bytes);
             if (choice == nullptr || !choice->next_by_kernel() ||
-                !kernel_.invite(from, op, offer, bytes, *choice, !announced_.empty()))
+                !kernel_.invite(from, op, offer, bytes, *choice, exchanging))
                 clear_stream(from, op, offer.ticket, bytes, choice);
             return;
         }
@@ -89,10 +93,10 @@ public:
             piece->complete();
     }
 
-    bool sending() const noexcept { return !outbound_.empty() || kernel_.busy(); }
+    bool busy() const noexcept { return !outbound_.empty() || kernel_.busy(); }
 
     // A bounded number for each peer, of its oldest stream.
-    [[gnu::noinline]] bool send_fragments() {
+    [[gnu::noinline]] bool advance() {
         bool advanced = kernel_.advance([this](peer& other, const kernel_rendezvous::share& done,
                                                bool copied) { end_copy(other, done, copied); });
         outbound_.remove_if([&](outflow& each) {
@@ -114,7 +118,7 @@ public:
     }
 
     // Once the link has shut.
-    void drop_fragments() noexcept {
+    void stop() noexcept {
         if (router_.network() != nullptr) router_.network()->permit.revoke();
         kernel_.stop();
         while (!pieces_.empty()) delete &pieces_.pop_front();

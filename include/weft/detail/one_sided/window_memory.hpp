@@ -143,21 +143,6 @@ inline std::uint64_t agree_on_window(const comm_handle& comm, std::size_t count,
     return terms.serial;
 }
 
-// For each process's first rank: a communicator of just those. `serial` is one that rank 0 has set aside.
-inline comm_handle first_ranks_of(const comm_core& comm, std::uint64_t serial) {
-    const job_map& job = comm.owner->map;
-    std::vector<bool> seen(static_cast<std::size_t>(job.processes()));
-    std::vector<int> members;
-    for (int rank = 0; rank < comm.size; ++rank) {
-        const auto process = static_cast<std::size_t>(job.process_of(comm.world_rank(rank)));
-        if (!seen[process]) members.push_back(comm.world_rank(rank));
-        seen[process] = true;
-    }
-    const auto own = std::ranges::find(members, comm.at.world_rank()) - members.begin();
-    return comm_core::make(comm.state, make_context(members.front(), serial), static_cast<int>(own),
-                           [&] { return members; });
-}
-
 // Collective over `firsts`. Completes the table with the sizes and keys of the parts in other processes.
 inline void exchange_keys(const comm_handle& firsts, const std::vector<int>& local_ranks,
                           window_table& table) {
@@ -203,8 +188,8 @@ inline std::shared_ptr<const window_table> allocate_window(const comm_handle& co
     if (core.ranks->in_one_process()) return table;
 
     core.enter("window", [&] { server_of(core).serve(core.context, own.memory, own.bytes); });
-    if (core.rank == core.ranks->local_ranks.front())
-        exchange_keys(first_ranks_of(core, serial), core.ranks->local_ranks, *table);
+    if (std::vector<std::size_t> counts; core.rank == core.ranks->local_ranks.front())
+        exchange_keys(first_ranks_of(core, serial, counts), core.ranks->local_ranks, *table);
     run_on(comm, {collective::barrier});
     return table;
 }

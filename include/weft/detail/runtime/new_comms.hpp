@@ -31,31 +31,39 @@ struct split_wish {
     std::int32_t rank;
     std::uint64_t serial;
 
-    auto operator<=>(const split_wish&) const = default;
+    bool operator<(const split_wish& other) const noexcept {
+        return std::tie(color, key, rank) < std::tie(other.color, other.key, other.rank);
+    }
 };
 
-// For each process's first rank: adds the wishes of the other processes. `serial` is one of rank 0's.
-[[gnu::cold]] inline void exchange_wishes(const comm_core& parent, std::uint64_t serial,
-                                          std::vector<split_wish>& wishes) {
+// For each process's first rank: a communicator of just those. `serial` is one that rank 0 has set aside.
+// `counts` gets how many ranks each of them has with it.
+[[gnu::cold]] inline comm_handle first_ranks_of(const comm_core& parent, std::uint64_t serial,
+                                                std::vector<std::size_t>& counts) {
     const job_map& job = parent.owner->map;
     std::vector<int> place(static_cast<std::size_t>(job.processes()), -1);
     std::vector<int> firsts;
-    std::vector<std::size_t> bytes;
     for (int rank = 0; rank < parent.size; ++rank) {
         int& own = place[static_cast<std::size_t>(job.process_of(parent.world_rank(rank)))];
-        if (own < 0)
-            own = static_cast<int>(firsts.size()), firsts.push_back(parent.world_rank(rank)),
-            bytes.push_back(0);
-        bytes[static_cast<std::size_t>(own)] += sizeof(split_wish);
+        if (own < 0) own = static_cast<int>(firsts.size()), firsts.push_back(parent.world_rank(rank));
+        counts.resize(firsts.size());
+        ++counts[static_cast<std::size_t>(own)];
     }
-    const comm_handle among =
-        comm_core::make(parent.state, make_context(firsts.front(), serial),
-                        place[static_cast<std::size_t>(job.process)], [&] { return firsts; });
+    return comm_core::make(parent.state, make_context(firsts.front(), serial),
+                           place[static_cast<std::size_t>(job.process)], [&] { return firsts; });
+}
+
+// For the same: adds the wishes of the other processes.
+[[gnu::cold]] inline void exchange_wishes(const comm_core& parent, std::uint64_t serial,
+                                          std::vector<split_wish>& wishes) {
+    std::vector<std::size_t> counts;
+    const comm_handle among = first_ranks_of(parent, serial, counts);
     std::vector<split_wish> all(static_cast<std::size_t>(parent.size));
     collective_calls::run(among.core("split"), {.kind = collective::allgatherv,
                                                 .in = std::as_bytes(std::span(wishes)),
                                                 .out = std::as_writable_bytes(std::span(all)),
-                                                .out_counts = bytes});
+                                                .type = datatype::of<split_wish>(),
+                                                .out_counts = counts});
     wishes = std::move(all);
 }
 

@@ -84,8 +84,7 @@ WEFT_ENTRY_POINT endpoint_state& set_handle::endpoint(int index) const noexcept 
     const std::optional<cause> failure = process_->close();
     if (failure) print_error(failure->text);
     // Messages that were left over: no other process knows of them.
- if (failure && process_->shared.job.failure()->code == errc::cancelled)
-        exit_watch::fail_at_exit();
+    if (failure && process_->shared.job.failure()->code == errc::cancelled) exit_watch::fail_at_exit();
 }
 
 [[gnu::cold]] WEFT_ENTRY_POINT std::string set_handle::describe() const {

@@ -164,13 +164,18 @@ public:
         wakeups.limit(longest_sleep);
         const int rounds = context_->probes == keepalive::on ? keepalive_rounds : 1;
         for (int i = 0; i < rounds; ++i) news_ |= ucp_worker_progress(worker_.get()) != 0;
-        // It refuses once for each stale event, and for as long as sends wait on a full queue. Its
-        // descriptor may then stay readable, so only time ends the sleep.
+        // It refuses once for each stale event, and for as long as sends wait on a full queue. Its descriptor
+        // stays readable then, and while a tcp connection waits for its peer. So only time ends those sleeps.
         for (int tries = 0; tries < 3; ++tries) {
-            if (ucp_worker_arm(worker_.get()) == UCS_OK) return wakeups.watch(descriptor_);
+            pollfd events{descriptor_, POLLIN, 0};
+            if (ucp_worker_arm(worker_.get()) == UCS_OK && (pending_ == 0 || ::poll(&events, 1, 0) == 0)) {
+                refusals_ = 0;
+                return wakeups.watch(descriptor_);
+            }
             news_ |= ucp_worker_progress(worker_.get()) != 0;
         }
-        wakeups.limit(short_sleep);
+        refusals_ = news_ ? 0 : std::min(refusals_ + 1, most_refusals);
+        wakeups.limit(short_sleep * (1 + refusals_ / 8));
     }
 
     // UCX wants keys destroyed before their connections, but other threads may still use the memory that they
@@ -229,6 +234,7 @@ private:
     // UCX's keepalive looks at the clock once in 32 rounds, and must do so about once a second.
     static constexpr int keepalive_rounds = 32;
     static constexpr clock::duration longest_sleep = 250ms;
+    static constexpr int most_refusals = 64;  // which makes a timed sleep 9 ms
     static constexpr clock::duration closing_time = 500ms;
 
     struct connection {
@@ -458,6 +464,7 @@ private:
     bool abandoned_ = false;
     bool frozen_ = false;  // it must never advance: buffers have been given back, or it has no memory
     bool disconnected_ = false;
+    int refusals_ = 0;   // to arm, in a row
     bool news_ = false;  // something happened outside poll()
 
     std::unordered_map<int, connection> connections_;
