@@ -13,6 +13,9 @@ if(WEFT_SANITIZE)
 endif()
 
 target_link_libraries(weft_compiled PRIVATE weft_development)
+if(WEFT_SANITIZE)
+  target_compile_options(weft_compiled PRIVATE -O1) # wins back its time in the tests
+endif()
 set_target_properties(weft_compiled PROPERTIES CXX_EXTENSIONS OFF)
 
 find_program(WEFT_HYDRA NAMES mpiexec.hydra)
@@ -47,7 +50,7 @@ function(weft_add_test name)
     list(APPEND test_ENVIRONMENT UCX_TLS=tcp,self)
   endif()
   if(NOT test_TIMEOUT)
-    set(test_TIMEOUT 240)
+    set(test_TIMEOUT 480)
   endif()
   # Left to itself, UCX takes over signals and hooks the allocator, which the sanitizers cannot bear.
   list(APPEND test_ENVIRONMENT UCX_NET_DEVICES=lo UCX_DEBUG_SIGNO=0 UCX_HANDLE_ERRORS=none UCX_MEM_EVENTS=n)

@@ -1,8 +1,9 @@
-/* progress/sleeper.hpp: a waker whose store may stay in its buffer past its load of the bell, against a sleeper.
- * The sleeper must get every piece of work. With BROKEN, it does not fence the waker before its long sleep. */
+/* detail/progress/sleeper.hpp: a waker whose store may stay in its buffer past its load of the wait queue's flag,
+ * against a sleeper. The sleeper must get every piece of work. It looks again after ever longer sleeps, and so at
+ * some time after that buffer has drained. With BROKEN, it looks only once more. */
 #define PIECES 3
 
-mtype = { awake, drowsy, blocked };
+mtype = { awake, announced, blocked };
 mtype state = awake;
 byte buffered;   /* work that the waker has stored */
 byte published;  /* as much of it as other cores see */
@@ -18,7 +19,7 @@ active proctype waker() {
     :: buffered < PIECES ->
         buffered++;
         if
-        :: wanted -> atomic { published = buffered; wanted = false; state = awake }  /* under the bell's mutex */
+        :: wanted -> atomic { published = buffered; wanted = false; state = awake }  /* under the queue's mutex */
         :: else
         fi
     :: else -> break
@@ -36,16 +37,16 @@ active proctype sleeper() {
     :: taken == PIECES -> break
     :: taken < published -> taken++
     :: taken < PIECES ->
-        state = drowsy;
+        state = announced;
         wanted = true;
         on = taken == published;
-        if :: on -> change(drowsy, blocked, on) :: else fi;
-        if :: on -> change(blocked, drowsy, on) :: else fi;  /* the nap ends, woken or not */
+        if :: on -> change(announced, blocked, on) :: else fi;
+        if :: on -> change(blocked, announced, on) :: else fi;  /* the first sleep ends, woken or not */
 #ifndef BROKEN
-        if :: on -> published = buffered :: else fi;
+        if :: on -> published == buffered :: else fi;  /* further sleeps, until the buffer has drained */
 #endif
         on = on && taken == published;
-        if :: on -> change(drowsy, blocked, on) :: else fi;
+        if :: on -> change(announced, blocked, on) :: else fi;
         if :: on -> state == awake :: else fi;
         wanted = false
     od

@@ -113,7 +113,10 @@ public:
     bool busy() const noexcept { return !reading_.empty() || !writing_.empty(); }
 
     // A portion for each peer, and its own receives before its sends. Calls ended(peer, share, copied).
-    bool advance(auto ended) { return advance(reading_, ended) || advance(writing_, ended); }
+    bool advance(auto ended) {
+        const bool read = advance(reading_, ended, true);
+        return advance(writing_, ended, !read) || read;
+    }
 
     // A sender is woken as the reader of the ring.
     void arm() const noexcept {
@@ -148,7 +151,7 @@ private:
         ++route_of(other).copies().sent;
     }
 
-    bool advance(std::list<partner>& partners, auto ended) {
+    bool advance(std::list<partner>& partners, auto ended, bool may_copy) {
         bool advanced = false;
         for (auto each = partners.begin(); each != partners.end();) {
             peer& other = *each->other;
@@ -156,7 +159,7 @@ private:
             share& oldest = each->shares.front();
             const std::uint64_t end =
                 oldest.terms.first + divide_up(oldest.terms.bytes, oldest.terms.portion);
-            if (board.claimed < end) advanced |= copy_portion(other, board, oldest, end);
+            if (may_copy && board.claimed < end) advanced |= copy_portion(other, board, oldest, end);
             if (board.settled < end) {
                 ++each;
                 continue;

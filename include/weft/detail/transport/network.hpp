@@ -158,14 +158,14 @@ public:
     // A packet in the ring must not depend on this endpoint's progress, as it would if the packets before it,
     // or its wake-up, queued behind others for the link. A wake-up that is the first to find the reader's
     // queue full is not needed: what fills the queue wakes the reader.
-    bool direct() const noexcept override { return on_ring() && flushed(); }
+    bool direct() const noexcept override { return on_ring() && flushed() && !crowded_; }
 
     void await_room() noexcept override {
         if (on_ring()) channel_.out.get()->writer_waits = true;
     }
 
     std::byte* reserve(std::size_t payload) override {
-        if (on_ring()) return flushed() ? channel_.out.reserve(payload) : nullptr;
+        if (on_ring()) return flushed() ? reserve_in_ring(payload) : nullptr;
         want_ring(1);
         return network_route::reserve(payload);
     }
@@ -217,6 +217,14 @@ private:
     static transport carrier(const ring_end& end) noexcept {
         return end.get() != nullptr ? transport::shared_memory : transport::network;
     }
+    // Once a packet has been refused, all wait for ample room, or short ones would keep taking a long one's.
+    std::byte* reserve_in_ring(std::size_t payload) noexcept {
+        std::byte* const slot = channel_.out.reserve(crowded_ ? 2 * safe_payload() : payload);
+        crowded_ = slot == nullptr;
+        if (crowded_) channel_.quick_below = 0;
+        return slot;
+    }
+
     bool on_ring() const noexcept { return channel_.out.get() != nullptr; }
 
     static host_route& of(const channel& each) noexcept { return static_cast<host_route&>(*each.way); }
@@ -351,6 +359,7 @@ private:
     std::unique_ptr<exposed_memory> own_ring_;
     std::shared_ptr<remote_memory> their_ring_;
     ring_filler filler_;
+    bool crowded_ = false;
 };
 
 }  // namespace weft::detail
