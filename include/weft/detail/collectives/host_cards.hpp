@@ -78,7 +78,7 @@ private:
     }
 
     void deliver() noexcept override {
-        if (theirs_) theirs_->release();
+        if (theirs_ && !at_.disconnected()) theirs_->release();  // or else the link does, as it goes
         if (own_) --*exposed_;
         delete this;
     }

@@ -149,9 +149,9 @@ private:
         }
         advanced_ |= !work_->exhausted() && work_->work(end::front);
         if (!released()) return false;
-        work_->close();
         if (const size_dispute* const found = work_->dispute())
             on_.op->set_error(on_.op->site().failure(errc::mismatch, found->words(on_.op->sign())));
+        work_->close();  // last, since the destructor would do it again after an exception
         return true;
     }
 

@@ -55,8 +55,8 @@ private:
 
     // A slice is that much of every rank's buffers, so among more ranks a shorter one is worth a claim.
     static std::size_t least_slice(int ranks) noexcept {
-        return std::clamp(std::bit_floor(range_task::unit / static_cast<std::size_t>(ranks)), apart,
-                          tile_bytes);
+        return std::clamp(std::bit_floor(range_task::unit / static_cast<std::size_t>(ranks)),
+                          signature::largest_uncut, tile_bytes);
     }
 
     team::share& share(int index) const noexcept { return here_.members->share_of(here_.phase, index); }

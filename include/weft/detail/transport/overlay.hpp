@@ -164,8 +164,12 @@ private:
     [[gnu::cold]] void spread(const cause& failure) {
         const byte_view words = as_bytes(std::string_view(failure.text).substr(0, longest_failure));
         const auto tell = [&](int process, failure_relay::notice stretches) {
-            send(process, {.kind = packet_kind::failure, .tag = static_cast<int>(failure.code)},
-                 wire_writer().value(stretches).rest(words).view());
+            try {
+                send(process, {.kind = packet_kind::failure, .tag = static_cast<int>(failure.code)},
+                     wire_writer().value(stretches).rest(words).view());
+            } catch (const error&) {  // no connection is to be had, so it counts as silent
+                gone_.insert(process);
+            }
         };
         while (relay_.advance(clock::now(), tell)) {
             if (!link_->poll(*this)) std::this_thread::sleep_for(100us);
