@@ -1,36 +1,7 @@
-// How the processes of a job find each other.
+// weft::bootstrap, with the clients of the launchers that detect() knows.
 #pragma once
 
-#include <weft/error.hpp>
-
-#include <cstddef>
-#include <functional>
-#include <span>
-#include <vector>
-
-namespace weft {
-
-struct bootstrap {
-    int rank = 0;
-    int size = 1;
-    // Every process passes its bytes, of any length, and gets everyone's, in rank order.
-    std::function<std::vector<std::vector<std::byte>>(std::span<const std::byte>)> allgather{};
-
-    // Gives one of the values that a process has published. An endpoint set calls it from any thread for as
-    // long as it is open, so it must not wait for that process, or for an allgather that is under way.
-    using lookup = std::function<std::vector<std::byte>(int rank, int index)>;
-    // Optional. Every process passes its values, and it returns once all can be looked up. A process then
-    // fetches only the addresses that it uses. Unless all processes have it, the allgather carries them all.
-    std::function<lookup(std::span<const std::vector<std::byte>>)> publish{};
-
-    // The job of the innermost launcher, by PMI-1 or PMIx; else this process alone, as is one that a rank has
-    // started. May be called repeatedly, but if one process calls it all must, since they then wait for each
-    // other when they exit. Throws where a launcher started several processes and offers neither protocol,
-    // or where MPI has taken the channel.
-    static bootstrap detect();
-};
-
-}  // namespace weft
+#include <weft/bootstrap/exchange.hpp>
 
 #ifndef WEFT_SEPARATE_COMPILATION
 #include <weft/detail/bootstrap/detect.hpp>

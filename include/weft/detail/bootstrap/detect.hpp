@@ -1,7 +1,7 @@
 // Finds the launcher that started this process.
 #pragma once
 
-#include <weft/bootstrap/bootstrap.hpp>
+#include <weft/bootstrap/exchange.hpp>
 #include <weft/detail/api/entry_point.hpp>
 #include <weft/detail/bootstrap/launched_job.hpp>
 #include <weft/detail/bootstrap/pmi1.hpp>

@@ -4,7 +4,7 @@
 // exiting is one more round of the allgather: it meets either the others' exits, or their next endpoint set.
 #pragma once
 
-#include <weft/bootstrap/bootstrap.hpp>
+#include <weft/bootstrap/exchange.hpp>
 #include <weft/detail/bootstrap/client.hpp>
 #include <weft/detail/bootstrap/exit.hpp>
 

@@ -1,6 +1,7 @@
 // A long message on its way between processes, in fragments that any lane may carry.
 #pragma once
 
+#include <weft/detail/base/wire.hpp>
 #include <weft/detail/messaging/transfer.hpp>
 
 namespace weft::detail {
