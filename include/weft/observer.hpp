@@ -1,6 +1,7 @@
 // The profiling interface: what a profile's `observer` is told.
 #pragma once
 
+#include <weft/detail/api/decomposition.hpp>
 #include <weft/profile.hpp>
 #include <weft/status.hpp>
 
@@ -34,6 +35,13 @@ struct observed_operation {
     std::error_code error{};               // at its end
     std::string_view communicator_name{};  // from set_name(); valid only while the observer is being called
 };
+
+template <>
+struct detail::bound_members<observed_operation>
+    : members<&observed_operation::id, &observed_operation::kind, &observed_operation::name,
+              &observed_operation::rank, &observed_operation::peer, &observed_operation::tag,
+              &observed_operation::communicator, &observed_operation::bytes, &observed_operation::transport,
+              &observed_operation::error> {};
 
 // Each endpoint has an observer of its own, which one thread calls at a time. It must not throw or call weft.
 template <class O>

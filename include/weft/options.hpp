@@ -1,6 +1,7 @@
 // The settings of an endpoint set.
 #pragma once
 
+#include <weft/detail/api/decomposition.hpp>
 #include <weft/profile.hpp>
 
 #include <chrono>
@@ -34,5 +35,8 @@ struct options {
     // WEFT_STACK=64M, for each thread of run(). By default `ulimit -s`, or 256 MiB if that is unlimited.
     std::optional<std::size_t> stack_bytes{};
 };
+
+template <>
+struct detail::bound_members<options> : members<&options::thread_level> {};
 
 }  // namespace weft

@@ -1,6 +1,7 @@
 // How the processes of a job find each other: by exchanges that a launcher, or the program, provides.
 #pragma once
 
+#include <weft/detail/api/decomposition.hpp>
 #include <weft/error.hpp>
 
 #include <cstddef>
@@ -28,6 +29,10 @@ struct bootstrap {
     // other when they exit. Throws where a launcher started several processes and offers neither protocol,
     // or where MPI has taken the channel.
     static bootstrap detect();
+};
+
+template <>
+struct detail::bound_members<bootstrap> : members<&bootstrap::rank, &bootstrap::size, &bootstrap::allgather> {
 };
 
 }  // namespace weft
