@@ -13,9 +13,6 @@ if(WEFT_SANITIZE)
 endif()
 
 target_link_libraries(weft_compiled PRIVATE weft_development)
-if(WEFT_SANITIZE)
-  target_compile_options(weft_compiled PRIVATE -O1) # wins back its time in the tests
-endif()
 set_target_properties(weft_compiled PROPERTIES CXX_EXTENSIONS OFF)
 
 find_program(WEFT_HYDRA NAMES mpiexec.hydra)
