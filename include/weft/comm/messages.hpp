@@ -1,0 +1,139 @@
+// A communicator's messages, from one rank to another.
+#pragma once
+
+#include <weft/buffer.hpp>
+#include <weft/comm/base.hpp>
+#include <weft/request.hpp>
+
+#include <cstddef>
+#include <optional>
+#include <vector>
+
+namespace weft {
+
+// Messages from one rank to another on one communicator match in the order they were sent. A message goes
+// to the earliest posted receive that admits it, with wildcards or without. A send may wait for its
+// receive; a synchronous send always does. Tags are 0 to INT_MAX.
+class comm_messages : public comm_base {
+public:
+    using comm_base::comm_base;
+
+    template <buffer B>
+    void send(const B& buffer, int to, int tag = 0, member who = {}) {
+        if (!who && core_.try_quickly<&calls::try_send>(false, detail::region_of(buffer), to, tag)) return;
+        forward<&calls::send>(message("send", buffer, to, tag, who));
+    }
+
+    template <buffer B>
+    status recv(B&& buffer, int from, int tag = 0, member who = {}) requires writable<B> {
+        const std::size_t bytes =
+            who ? detail::declined
+                : core_.try_quickly<&calls::try_recv>(detail::declined, detail::region_of(buffer), from, tag,
+                                                      fit_of(buffer));
+        if (bytes != detail::declined) return {from, tag, bytes};
+        return forward<&calls::recv>(message("recv", buffer, from, tag, who));
+    }
+
+    template <buffer B>
+    [[gnu::always_inline]] request isend(B&& buffer, int to, int tag = 0,
+                                         member who = {}) requires lasting<B> {
+        const detail::region memory = detail::region_of(buffer);
+        const bool sent = !who && core_.try_quickly<&calls::try_send>(false, memory, to, tag);
+        return request(sent ? nullptr : forward<&calls::isend>(message("isend", buffer, to, tag, who)),
+                       {rank(), tag, memory.size});
+    }
+
+    template <buffer B>
+    [[gnu::always_inline]] request irecv(B&& buffer, int from, int tag = 0,
+                                         member who = {}) requires writable<B> && lasting<B> {
+        detail::operation_state* op = nullptr;
+        if (!who)
+            op = core_.try_quickly<&calls::try_irecv>(op, detail::region_of(buffer), from, tag,
+                                                      fit_of(buffer));
+        return request(op != nullptr ? op : forward<&calls::irecv>(message("irecv", buffer, from, tag, who)));
+    }
+
+    template <buffer B>
+    void ssend(const B& buffer, int to, int tag = 0) {
+        forward<&calls::send>(synchronous(message("ssend", buffer, to, tag)));
+    }
+
+    template <buffer B>
+    request issend(B&& buffer, int to, int tag = 0) requires lasting<B> {
+        return request(forward<&calls::isend>(synchronous(message("issend", buffer, to, tag))));
+    }
+
+    // `out` and `in` may be one contiguous buffer.
+    template <buffer Out, buffer In>
+    status sendrecv(const Out& out, int to, In&& in, int from, int send_tag,
+                    int recv_tag) requires writable<In> {
+        return forward<&calls::sendrecv>(message("sendrecv", out, to, send_tag),
+                                         message("sendrecv", in, from, recv_tag));
+    }
+
+    template <buffer Out, buffer In>
+    status sendrecv(const Out& out, int to, In&& in, int from, int tag = 0) requires writable<In> {
+        return sendrecv(out, to, in, from, tag, tag);
+    }
+
+    // These take a message of any length.
+    template <element T>
+    status recv_resize(std::vector<T>& into, int from, int tag = 0) requires buffer<std::vector<T>> {
+        return forward<&calls::recv>(resizing("recv_resize", into, from, tag));
+    }
+
+    template <element T>
+    request irecv_resize(std::vector<T>& into, int from, int tag = 0) requires buffer<std::vector<T>> {
+        return request(forward<&calls::irecv>(resizing("irecv_resize", into, from, tag)));
+    }
+
+    // The message that a receive with these arguments would take.
+    status probe(int from, int tag = 0) {
+        return *forward<&calls::probe>({"probe", {}, {}, from, tag}, true);
+    }
+    std::optional<status> try_probe(int from, int tag = 0) {
+        return forward<&calls::probe>({"try_probe", {}, {}, from, tag}, false);
+    }
+
+protected:
+    template <class B>
+    static detail::message_call message(const char* name, B& buffer, int peer, int tag,
+                                        member who = {}) noexcept {
+        return {name,       detail::region_of(buffer), detail::datatype_of(buffer), peer, tag,
+                who.core(), fit_of(buffer).exact != 0};
+    }
+
+private:
+    template <auto Entry>
+    [[gnu::always_inline]] auto forward(const detail::message_call& call, const auto&... more) const {
+        return core_.call<Entry>(call.name, call, more...);
+    }
+
+    template <class B>
+    static detail::fit fit_of(B& buffer) noexcept {
+        constexpr bool one_element = !detail::element_range<B> && !detail::buffer_view<B>;
+        return {static_cast<std::uint32_t>(detail::datatype_of(buffer).size()), one_element};
+    }
+
+    static detail::message_call synchronous(detail::message_call call) noexcept {
+        call.synchronous = true;
+        return call;
+    }
+
+    template <class T>
+    static detail::message_call resizing(const char* name, std::vector<T>& into, int from, int tag) noexcept {
+        const auto resize = [](void* container, std::size_t bytes) {
+            auto& sized = *static_cast<std::vector<T>*>(container);
+            sized.resize(bytes / sizeof(T));
+            return detail::region_of(sized);
+        };
+        return {.name = name,
+                .memory = {},
+                .type = datatype::of<T>(),
+                .peer = from,
+                .tag = tag,
+                .target = {&into, resize}};
+    }
+};
+
+}  // namespace weft
