@@ -89,10 +89,11 @@ public:
 
     // The message that a receive with these arguments would take.
     status probe(int from, int tag = 0) {
-        return *forward<&calls::probe>({"probe", {}, {}, from, tag}, true);
+        return *core_.call<&calls::probe>("probe", detail::message_call{"probe", {}, {}, from, tag}, true);
     }
     std::optional<status> try_probe(int from, int tag = 0) {
-        return forward<&calls::probe>({"try_probe", {}, {}, from, tag}, false);
+        return core_.call<&calls::probe>("try_probe", detail::message_call{"try_probe", {}, {}, from, tag},
+                                         false);
     }
 
 protected:
