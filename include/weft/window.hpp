@@ -215,7 +215,7 @@ private:
             detail::raise(errc::invalid_argument, at.name, ": the buffer has ", own.size / element,
                           " elements, and the shape ", there.size());
         }
-        const detail::remote_layout layout{there.in_bytes(element), there.start() * element,
+        const detail::remote_layout layout{there.in_bytes(element),
                                            std::min(there.extent(), SIZE_MAX / element) * element};
         return call(core(), way, own, at, &layout);
     }

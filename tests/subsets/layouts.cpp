@@ -96,7 +96,7 @@ TEST_CASE("any layout matches any other in a put and a get") {
         weft::window<int> memory(world, world.rank() == last ? 400 * 12001 + 2 : 0);
         if (world.rank() != 0) return memory.sync();
         for_each_pair([&](const auto& from, const auto& to, const auto& source, const auto& expected) {
-            if (source.size() > 100000 && to.in_bytes(1).run < 100 && memory.direct(last).empty())
+            if (source.size() > 100000 && to.in_bytes(1).mean_run() < 100 && memory.direct(last).empty())
                 return;  // a put for each run
             std::vector<int> got(source.size());
             memory.put(got, last, 2);

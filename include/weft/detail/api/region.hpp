@@ -1,29 +1,12 @@
 // The user's memory that a message leaves or enters, contiguous or not.
 #pragma once
 
+#include <weft/detail/api/pattern.hpp>
+
 #include <cstddef>
 #include <cstdint>
-#include <memory>
-#include <vector>
 
 namespace weft::detail {
-
-// Every layout comes down to this: rows of `runs` runs, of `run` bytes each, `stride` bytes apart.
-struct pattern {
-    std::size_t run = 0;
-    std::size_t runs = 0;
-    std::size_t stride = 0;
-    std::shared_ptr<const std::vector<std::size_t>> rows{};  // where each starts; null for one row, at 0
-    std::size_t row_unit = 1;                                // the bytes in which `rows` counts
-
-    bool contiguous() const noexcept { return !rows && (runs <= 1 || stride == run); }
-
-    // Where in memory this byte of the message is.
-    std::size_t offset_of(std::size_t position) const noexcept {
-        const std::size_t index = position / run;
-        return (rows ? (*rows)[index / runs] * row_unit : 0) + index % runs * stride + position % run;
-    }
-};
 
 // Its size and offsets count the bytes of the message, not those of the memory.
 struct region {
@@ -40,5 +23,8 @@ struct region {
         return contiguous() && other.contiguous() && here < there + other.size && there < here + size;
     }
 };
+
+// All of `from`, to the start of `to`. Contiguous ones may overlap.
+void copy_region(const region& to, const region& from) noexcept;
 
 }  // namespace weft::detail

@@ -56,7 +56,6 @@ struct window_place {
 // The bytes that a shape names at the target, from the offset on.
 struct remote_layout {
     pattern runs;
-    std::size_t start;
     std::size_t extent;
 };
 

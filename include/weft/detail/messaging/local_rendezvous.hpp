@@ -214,7 +214,8 @@ private:
     static void pack_if_sparse(send_op& op) {
         constexpr std::size_t most_packed = 1 << 20;
         const region memory = op.buffer;
-        if (memory.contiguous() || memory.layout->run >= cache_line || memory.size > most_packed) return;
+        if (memory.contiguous() || memory.layout->mean_run() >= cache_line || memory.size > most_packed)
+            return;
         op.packed = std::make_unique_for_overwrite<std::byte[]>(memory.size);
         op.buffer = {op.packed.get(), memory.size};
         pack(memory, 0, {op.packed.get(), memory.size});

@@ -15,7 +15,10 @@ struct destination {
     // The offset and length of the run that holds this byte of the message, from there on.
     std::pair<std::size_t, std::size_t> run_at(std::size_t position) const noexcept {
         if (layout == nullptr) return {offset + position, bytes - position};
-        return {offset + layout->offset_of(position), layout->run - position % layout->run};
+        strip found{};
+        for_each_strip(*layout, position, bytes - position,
+                       [&](const strip& runs) { return found = runs, false; });
+        return {offset + found.offset, found.length};
     }
 };
 

@@ -28,8 +28,9 @@ WEFT_ENTRY_POINT std::byte* window_direct(window_core& window, int rank) {
 [[gnu::always_inline]] inline destination locate(const window_core& window, window_place at,
                                                  std::size_t bytes, const remote_layout* there) {
     if (there == nullptr) return {window.locate(at, bytes), bytes};
-    return {window.locate(at, there->extent) + there->start, bytes,
-            there->runs.contiguous() ? nullptr : &there->runs};
+    const std::size_t start = window.locate(at, there->extent);
+    if (there->runs.contiguous()) return {start + there->runs.start, bytes};
+    return {start, bytes, &there->runs};
 }
 
 WEFT_ENTRY_POINT void window_transfer(window_core& window, direction way, const region& local,

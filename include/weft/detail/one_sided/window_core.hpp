@@ -211,11 +211,7 @@ private:
     [[gnu::always_inline]] static void copy(direction way, const region& local, std::byte* base,
                                             const destination& remote) noexcept {
         const region there{base + remote.offset, remote.bytes, remote.layout};
-        const region& to = way == direction::put ? there : local;
-        const region& from = way == direction::put ? local : there;
-        if (to.overlaps(from)) [[unlikely]]
-            return void(std::memmove(to.data, from.data, to.size));
-        copy_portion(to, 0, from, 0, local.size, local.size);
+        way == direction::put ? copy_region(there, local) : copy_region(local, there);
     }
 
     [[gnu::always_inline]] static void for_each_tile(const region& data, auto visit) {

@@ -161,9 +161,7 @@ template <class Transfer>
                               .in_bytes = call.memory.size,
                               .peer = call.peer,
                               .tag = call.tag};
-    if (const pattern* layout = call.memory.layout)
-        signature.shape = digest(std::array{layout->run, layout->runs, layout->stride},
-                                 layout->rows ? digest(*layout->rows) : 0);
+    if (!call.memory.contiguous()) signature.shape = call.memory.layout->digest();
     const bool checked = !receives && comm.at.process.checking;
     const auto make_for = [&](group_call* group) -> std::unique_ptr<operation> {
         check(comm, call, receives);
