@@ -55,13 +55,13 @@ public:
     // Copies. Outside a handler, waits for room.
     template <buffer B>
     void post(const B& buffer, int to, int id) {
-        one_sided().template call<&calls::post>("post", message("post", buffer, to, id), true);
+        one_sided().template call<&calls::post>("post", call_with("post", buffer, to, id), true);
     }
 
     // False where post would wait.
     template <buffer B>
     bool try_post(const B& buffer, int to, int id) {
-        return one_sided().template call<&calls::post>("try_post", message("try_post", buffer, to, id),
+        return one_sided().template call<&calls::post>("try_post", call_with("try_post", buffer, to, id),
                                                        false);
     }
 

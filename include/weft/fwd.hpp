@@ -29,6 +29,7 @@ class agent_group;
 class datatype;
 class error;
 class event;
+class message;
 class request;
 class shape;
 class subscription;

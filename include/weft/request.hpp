@@ -9,6 +9,7 @@
 #include <span>
 #include <system_error>
 #include <utility>
+#include <vector>
 
 namespace weft {
 
@@ -50,6 +51,7 @@ public:
         return op_->result;
     }
 
+    // With errc::truncated, the status still has the message's source, tag and whole size.
     status wait(std::error_code& code) noexcept {
         try {
             code.clear();
@@ -75,18 +77,50 @@ public:
     // For the library. The operation is null if it ended at once.
     detail::operation_state* operation() const noexcept { return op_; }
     bool reportable() const noexcept { return unreported_ && done(); }
+    bool unreported() const noexcept { return unreported_; }
+    void mark_reported() noexcept { unreported_ = false; }
 
 private:
-    friend std::size_t wait_any(std::span<request> requests);
-
     [[gnu::always_inline]] void drop() noexcept {
         if (op_ != nullptr) op_->calls->destroy(op_);
     }
 
     detail::operation_state* op_ = nullptr;
     status status_;
-    bool unreported_ = false;  // by wait_any
+    bool unreported_ = false;  // by wait_any, wait_some or test_some
 };
+
+namespace detail {
+
+inline const request* first_pending(std::span<const request> requests) noexcept {
+    for (const request& each : requests)
+        if (!each.done()) return &each;
+    return nullptr;
+}
+
+// The index of the first request that is reportable, once one is; size() if none can be.
+inline std::size_t await_reportable(std::span<request> requests, const char* name) {
+    for (;;) {
+        const request* pending = nullptr;
+        for (const request& each : requests) {
+            if (!each.unreported()) continue;
+            if (each.done()) return static_cast<std::size_t>(&each - requests.data());
+            pending = &each;
+        }
+        if (pending == nullptr) return requests.size();
+        pending->operation()->calls->wait_any(requests, name);
+    }
+}
+
+inline std::vector<std::size_t> report_from(std::span<request> requests, std::size_t first) {
+    std::vector<std::size_t> indexes;
+    for (std::size_t index = first; index < requests.size(); ++index)
+        if (requests[index].reportable()) indexes.push_back(index);
+    for (const std::size_t index : indexes) requests[index].mark_reported();  // only once nothing can throw
+    return indexes;
+}
+
+}  // namespace detail
 
 // Finishes all of them, then throws the first error.
 inline void wait_all(std::span<request> requests) {
@@ -94,22 +128,48 @@ inline void wait_all(std::span<request> requests) {
         if (each.operation() != nullptr) return each.operation()->calls->wait_all(requests);
 }
 
-// The index of a finished operation that wait_any has not returned before; size() when none is left.
-// Default-constructed requests are skipped.
+// One bounded round of progress. True if all are complete; wait_all then gives the first error.
+inline bool test_all(std::span<request> requests) {
+    const request* const pending = detail::first_pending(requests);
+    if (pending == nullptr) return true;
+    pending->operation()->calls->test_each(requests, "test_all");
+    return detail::first_pending(requests) == nullptr;
+}
+
+// The next three report each finished operation once between them, and skip default-constructed requests.
+// They throw no operation's error: wait() does.
+
+// The index of one; size() when none is left.
 inline std::size_t wait_any(std::span<request> requests) {
+    const std::size_t index = detail::await_reportable(requests, "wait_any");
+    if (index < requests.size()) requests[index].mark_reported();
+    return index;
+}
+
+// The indexes of all that have finished, ascending, once there is one; empty when none is left.
+inline std::vector<std::size_t> wait_some(std::span<request> requests) {
+    return detail::report_from(requests, detail::await_reportable(requests, "wait_some"));
+}
+
+// The same after one bounded round of progress, so there may be none.
+inline std::vector<std::size_t> test_some(std::span<request> requests) {
+    if (const request* const pending = detail::first_pending(requests))
+        pending->operation()->calls->test_each(requests, "test_some");
+    return detail::report_from(requests, 0);
+}
+
+// For requests that are not adjacent: the index of the first that is done(), once one is. It keeps no record,
+// so the caller replaces what it has dealt with by null. It returns size() if all are null.
+inline std::size_t wait_for_any(std::span<request* const> requests) {
     for (;;) {
         const request* pending = nullptr;
-        for (request& each : requests) {
-            if (!each.unreported_) continue;
-            if (!each.done()) {
-                pending = &each;
-                continue;
-            }
-            each.unreported_ = false;
-            return static_cast<std::size_t>(&each - requests.data());
+        for (std::size_t index = 0; index < requests.size(); ++index) {
+            if (requests[index] == nullptr) continue;
+            if (requests[index]->done()) return index;
+            pending = requests[index];
         }
         if (pending == nullptr) return requests.size();
-        pending->op_->calls->wait_any(requests);
+        pending->operation()->calls->wait_for_any(requests);
     }
 }
 

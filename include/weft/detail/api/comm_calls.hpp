@@ -3,8 +3,10 @@
 
 #include <weft/collectives/call.hpp>
 #include <weft/collectives/reducer.hpp>
+#include <weft/detail/api/any_vector.hpp>
 #include <weft/detail/api/function_ref.hpp>
 #include <weft/detail/api/region.hpp>
+#include <weft/message.hpp>
 #include <weft/request.hpp>
 #include <weft/subscription.hpp>
 
@@ -20,12 +22,6 @@ class group_state;
 struct group_member {
     group_state* group = nullptr;  // null for the calling thread on its own
     int index = 0;
-};
-
-// A container that takes the size of the message.
-struct resizable {
-    void* container = nullptr;
-    region (*resize)(void* container, std::size_t bytes) = nullptr;
 };
 
 // The sizes of message that a buffer takes, below its own.
@@ -51,7 +47,7 @@ struct message_call {
     group_member who{};
     bool exact = false;  // a receive into one element, which no shorter message may leave unwritten
     bool synchronous = false;
-    resizable target{};
+    any_vector vector{};  // that a receive resizes, or a send is given
 };
 
 using counts = std::span<const std::size_t>;
@@ -85,7 +81,10 @@ struct comm_calls {
     operation_state* (*isend)(comm_core&, const message_call&);  // null if it has ended at once
     operation_state* (*irecv)(comm_core&, const message_call&);
     status (*sendrecv)(comm_core&, message_call out, const message_call& in);
+    void (*give)(comm_core&, message_call);
     std::optional<status> (*probe)(comm_core&, const message_call&, bool blocks);
+    message (*claim)(comm_core&, const message_call&, bool blocks);  // empty if there is none
+    operation_state* (*recv_claimed)(comm_core&, message_call, const message&, bool blocks);
     engine& (*check_message)(comm_core&, const message_call&, bool receives);  // and says whose it is
 
     void (*run)(comm_core&, const collective_arguments&);

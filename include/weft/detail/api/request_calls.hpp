@@ -39,7 +39,9 @@ struct request_calls {
     bool (*cancel)(operation_state&);
     void (*destroy)(operation_state*) noexcept;
     void (*wait_all)(std::span<request>);
-    void (*wait_any)(std::span<request>);  // until one is done that wait_any has yet to return
+    void (*wait_any)(std::span<request>, const char* name);  // until one is reportable
+    void (*wait_for_any)(std::span<request* const>);         // until one is done
+    void (*test_each)(std::span<request>, const char* name);
 };
 
 }  // namespace weft::detail

@@ -31,6 +31,12 @@ public:
     T& front() noexcept { return static_cast<T&>(*end_.next_); }
     T& back() noexcept { return static_cast<T&>(*end_.previous_); }
 
+    // Null for the first.
+    T* before(T& item) noexcept {
+        hook* const previous = static_cast<hook&>(item).previous_;
+        return previous != &end_ ? static_cast<T*>(previous) : nullptr;
+    }
+
     void push_back(T& item) noexcept { link(item, end_); }
     void push_front(T& item) noexcept { link(item, *end_.next_); }
 

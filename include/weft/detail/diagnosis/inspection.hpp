@@ -27,7 +27,7 @@ namespace weft::detail {
         std::replace_if(
             words.begin(), words.end(), [](unsigned char each) { return each < ' '; }, ' ');
     });
-    return words;
+    return use_of(context) == context_use::partitioned ? words + " (partitioned)" : words;
 }
 
 class inspection {
@@ -117,7 +117,8 @@ private:
         read_messages_ = true;
         int nearest = 0;
         at_.in.for_each_unmatched([&](const early_message& kept) {
-            if (is_collective(kept.key().context)) return;
+            if (is_collective(kept.key().context) || use_of(kept.key().context) == context_use::internal)
+                return;
             const int near = nearness(into.until, kept);
             if (++into.unmatched_count > most_messages && near <= nearest) return;
             into.unmatched.insert(

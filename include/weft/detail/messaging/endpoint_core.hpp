@@ -1,6 +1,7 @@
 // An endpoint: the engine that joins a router, an inbox and an outbox, and runs their rounds.
 #pragma once
 
+#include <weft/detail/messaging/give.hpp>
 #include <weft/detail/messaging/inbox.hpp>
 #include <weft/detail/messaging/local_rendezvous.hpp>
 #include <weft/detail/messaging/remote_rendezvous.hpp>
@@ -94,6 +95,14 @@ public:
     [[gnu::always_inline]] void start(receive_op& op) noexcept {
         try {
             op.group == nullptr ? in.post(op) : in.post_gated(op);
+        } catch (...) {
+            give_up(op);
+        }
+    }
+
+    void start(receive_op& op, early_message& claimed) noexcept {
+        try {
+            in.take_claimed(op, claimed);
         } catch (...) {
             give_up(op);
         }
@@ -339,6 +348,9 @@ private:
     bool failed_pending_ = false;
     std::mutex closing_;
     std::atomic<bool> disconnected_{false};
+
+public:
+    given_sends given;
 };
 
 }  // namespace weft::detail

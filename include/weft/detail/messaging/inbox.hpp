@@ -10,6 +10,8 @@ struct early_message final : unexpected, list_hook<early_message>, recycled {
     early_message(peer& sender, std::uint8_t digest, const announcement& offered) noexcept
         : from(sender), check(digest), offer(offered) {}
 
+    weft::status status() const noexcept { return {key().source, key().tag, offer.bytes}; }
+
     peer& from;
     std::uint8_t check;
     announcement offer;
@@ -48,11 +50,30 @@ public:
         return true;
     }
 
+    // The message that a receive would take. If there is none, it demands those that senders may hold.
+    early_message* find(const envelope& wanted) {
+        auto* const kept = static_cast<message*>(matcher_.find(wanted));
+        if (kept == nullptr)
+            backlogs.demand_if([&](const envelope& key) { return overlap(wanted, key); }, demander{out_});
+        return kept;
+    }
+
     std::optional<status> probe(const envelope& wanted) {
-        const auto* const kept = static_cast<message*>(matcher_.find(wanted));
-        if (kept != nullptr) return status{kept->key().source, kept->key().tag, kept->offer.bytes};
-        backlogs.demand_if([&](const envelope& key) { return overlap(wanted, key); }, demander{out_});
-        return std::nullopt;
+        const message* const kept = find(wanted);
+        return kept != nullptr ? std::optional(kept->status()) : std::nullopt;
+    }
+
+    // A claimed message is still the inbox's: it is buffered, reported and cleared like any other.
+    void claim(early_message& kept) noexcept { matcher_.claim(kept); }
+
+    void take_claimed(receive_op& op, early_message& claimed) {
+        matcher::forget(claimed);
+        take(op, adopt(claimed));
+    }
+
+    [[gnu::cold]] void put_back(early_message& claimed) {
+        receive_op* const op = match(claimed.key());
+        op != nullptr ? take_claimed(*op, claimed) : matcher_.put_back(claimed);
     }
 
     [[gnu::always_inline]] void on_eager(peer& from, const packet_header& header, byte_view data) {
@@ -73,7 +94,7 @@ public:
         if (op == nullptr || op->group != nullptr)
             return place(std::make_unique<message>(from, header.check, offer), key, op);
         underway_.push_back(*op);
-        from.rendezvous->fetch(from, *op, offer, op->admit(key, offer.bytes, header.check, offer.type));
+        fetch(from, *op, key, header.check, offer);
         out_.refund(from, offer.charge);
     }
 
@@ -165,9 +186,25 @@ private:
         auto* const kept = static_cast<message*>(matcher_.find(op.key));
         if (kept == nullptr) return false;
         matcher_.remove(*kept);
-        if (list<message>::linked(*kept)) list<message>::remove(*kept);
-        take(op, std::unique_ptr<message>(kept));
+        take(op, adopt(*kept));
         return true;
+    }
+
+    // For one that has left the matcher.
+    static std::unique_ptr<message> adopt(message& kept) noexcept {
+        if (list<message>::linked(kept)) list<message>::remove(kept);
+        return std::unique_ptr<message>(&kept);
+    }
+
+    // For an announced message, and a receive that is underway.
+    [[gnu::always_inline]] static void fetch(peer& from, receive_op& op, const envelope& key,
+                                             std::uint8_t check, const announcement& offer) {
+        if (op.target && from.rendezvous->try_take_vector(from, offer, op.target)) [[unlikely]] {
+            op.result = {key.source, key.tag, offer.bytes};
+            op.check = check;
+            return op.unlink_and_finish();
+        }
+        from.rendezvous->fetch(from, op, offer, op.admit(key, offer.bytes, check, offer.type));
     }
 
     [[gnu::noinline]] void take(receive_op& op, std::unique_ptr<message> kept) {
@@ -176,12 +213,12 @@ private:
             const auto watched = std::ranges::find(gated_, &op, &gated::op);
             if (watched != gated_.end()) return void(watched->parked = std::move(kept));
         }
-        const std::size_t bytes = op.admit(kept->key(), kept->offer.bytes, kept->check, kept->offer.type);
         if (kept->copy.data() != nullptr) {
+            const std::size_t bytes = op.admit(kept->key(), kept->offer.bytes, kept->check, kept->offer.type);
             unpack(op.buffer, 0, {kept->copy.data(), bytes});
             op.unlink_and_finish();
         } else {
-            kept->from.rendezvous->fetch(kept->from, op, kept->offer, bytes);
+            fetch(kept->from, op, kept->key(), kept->check, kept->offer);
         }
         out_.refund(kept->from, kept->offer.charge);
     }

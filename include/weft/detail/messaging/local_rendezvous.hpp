@@ -103,17 +103,23 @@ public:
     bool try_copy(peer& from, const announcement& offer, const region& into, std::size_t bytes) override {
         const job_state::access access(own_.job());
         if (!access) return false;
-        poll_set& source = *process_.find(from.rank);
+        const poll_set& source = *process_.find(from.rank);
         shown_.copying_in = true;
         copy_portion(into, 0, take_data(offer, source.contested != 0), 0, bytes, bytes);
-        mail* const sender = offer.terms == buffering::never ? static_cast<mail*>(&send_of(offer.ticket))
-                                                             : &claim_of(offer.ticket);
-        // A packet is the cheaper way to say so, but mail never has to wait for room.
-        if (from.out.get() != nullptr && from.out.reserve(0) != nullptr)
-            from.publish({.kind = packet_kind::copied, .context = reinterpret_cast<std::uint64_t>(sender)});
-        else
-            source.owner.post(*sender);
+        tell(from, offer.terms == buffering::never ? static_cast<mail&>(send_of(offer.ticket))
+                                                   : claim_of(offer.ticket));
         shown_.copying_in.store(false, std::memory_order_release);  // pairs with claim::contest()
+        return true;
+    }
+
+    bool try_take_vector(peer& from, const announcement& offer, any_vector into) override {
+        const job_state::access access(own_.job());
+        if (!access || offer.terms != buffering::never) return false;
+        send_op& send = send_of(offer.ticket);
+        const any_vector given = send.given();
+        if (given.calls != into.calls) return false;
+        into.calls->move(into.address, given.address);
+        tell(from, send);
         return true;
     }
 
@@ -208,6 +214,14 @@ private:
         return (shared != nullptr ? *shared->send : send_of(offer.ticket)).buffer;
     }
     // NOLINTEND(performance-no-int-to-ptr)
+
+    // That the receiver is done. A packet is the cheaper way to say so, but mail never has to wait for room.
+    [[gnu::always_inline]] void tell(peer& from, mail& sender) {
+        if (from.out.get() != nullptr && from.out.reserve(0) != nullptr)
+            from.publish({.kind = packet_kind::copied, .context = reinterpret_cast<std::uint64_t>(&sender)});
+        else
+            process_.find(from.rank)->owner.post(sender);
+    }
 
     // A receiver that read such a buffer would fetch a cache line for each few bytes, and take it from a core
     // that is about to write there: ten times the cost of packing. Long messages go without, to spare memory.

@@ -31,6 +31,9 @@ struct unexpected : list_hook<unexpected> {
 
     const envelope& key() const noexcept { return entries[0].key; }
 
+    // A claimed message keeps its place in the order of arrival, but is in no queue.
+    bool claimed() const noexcept { return entries[0].owner == nullptr; }
+
     std::array<entry, 4> entries;
 };
 
@@ -95,8 +98,27 @@ public:
 
     void remove(message& kept) noexcept {
         list<message>::remove(kept);
-        for (unsigned pattern = 0; pattern < kept.entries.size(); ++pattern)
-            if (indexed(pattern)) messages_.erase(kept.entries[pattern]);
+        unfile(kept);
+    }
+
+    // Hides a message from find(), until it is put back or forgotten.
+    void claim(message& kept) noexcept {
+        unfile(kept);
+        kept.entries[0].owner = nullptr;
+    }
+
+    static void forget(message& claimed) noexcept { list<message>::remove(claimed); }
+
+    [[gnu::cold]] void put_back(message& claimed) {
+        for (unsigned pattern = 0; pattern < claimed.entries.size(); ++pattern) {
+            if (!indexed(pattern)) continue;
+            message::entry& entry = label(claimed, pattern);
+            message* earlier = messages_.front(entry.key) != nullptr ? arrivals_.before(claimed) : nullptr;
+            while (earlier != nullptr && (earlier->claimed() || earlier->entries[pattern].key != entry.key))
+                earlier = arrivals_.before(*earlier);
+            earlier != nullptr ? queue_table::insert_after(earlier->entries[pattern], entry)
+                               : messages_.push_front(entry);
+        }
     }
 
     void drain(auto take_receive, auto take_message) {
@@ -128,15 +150,27 @@ private:
 
     bool indexed(unsigned pattern) const noexcept { return (wild_.indexes >> pattern & 1) != 0; }
 
-    void file(message& kept, unsigned pattern, bool first) {
-        auto& entry = kept.entries[pattern];
+    static message::entry& label(message& kept, unsigned pattern) noexcept {
+        message::entry& entry = kept.entries[pattern];
         entry.key = blur(kept.key(), pattern);
         entry.owner = &kept;
+        return entry;
+    }
+
+    void file(message& kept, unsigned pattern, bool first) {
+        message::entry& entry = label(kept, pattern);
         first ? messages_.push_front(entry) : messages_.push_back(entry);
     }
 
+    void unfile(message& kept) noexcept {
+        for (unsigned pattern = 0; pattern < kept.entries.size(); ++pattern)
+            if (indexed(pattern)) messages_.erase(kept.entries[pattern]);
+    }
+
     [[gnu::noinline]] void build_index(unsigned pattern) {
-        arrivals_.for_each([&](message& kept) { file(kept, pattern, false); });
+        arrivals_.for_each([&](message& kept) {
+            if (!kept.claimed()) file(kept, pattern, false);
+        });
         wild_.indexes |= 1U << pattern;
     }
 

@@ -1,8 +1,8 @@
 // The sending side of an endpoint: it chooses each message's protocol, and holds what waits for room.
 //
 // A message that fits a packet goes eagerly, for credit. Any other is announced, and its data stays until it
-// is matched. Without credit, the user's messages wait here until the receiver demands them, and those of
-// collectives are announced at once. So no message whose receive is posted is ever held up for good.
+// is matched. Without credit, the user's messages wait here until the receiver demands them, and all others
+// are announced at once. So no message whose receive is posted is ever held up for good.
 #pragma once
 
 #include <weft/detail/messaging/bundle.hpp>
@@ -34,9 +34,9 @@ public:
         if (to.quick_below != 0 && op.group == nullptr && to.credit.covers(largest_buffered) &&
             transmit(to, op, fits(to, op), true, [] {}))
             return;
-        if (is_collective(op.context())) {
+        if (use_of(op.context()) != context_use::messages) {
             if (!to.sends.empty()) flush_sends(to);  // it passes only those that cannot leave
-            move(op, to.collective_sends);
+            move(op, to.internal_sends);
         } else {
             to.held.note_added(op);
             move(op, to.sends);
@@ -45,6 +45,14 @@ public:
         op.queue = this;
         stall(to);
         if (!bundles(to) || !holds(++to.burst) || !bundle::admits(op)) flush_sends(to);
+    }
+
+    // For a call that may be this endpoint's last for long: what only waits for company or for a full ring
+    // within the process leaves now.
+    void hurry(peer& to) {
+        if (!to.has_sends()) return;
+        to.way->await_room();
+        flush_sends(to);
     }
 
     // For an announced send whose data the receiver has asked for.
@@ -107,7 +115,7 @@ public:
     void clear() noexcept {
         while (!stalled_.empty()) {
             peer& to = stalled_.pop_front();
-            for (list<transfer>* queue : {&to.cleared, &to.unpaid, &to.collective_sends, &to.sends})
+            for (list<transfer>* queue : {&to.cleared, &to.unpaid, &to.internal_sends, &to.sends})
                 while (!queue->empty()) take_first(to, *queue);
             to.controls.clear();
         }
@@ -218,7 +226,7 @@ private:
         bool advanced = false;
         while (!to.cleared.empty() && release_first(to, to.cleared, 0)) advanced = true;
         while (!to.unpaid.empty() && pay_first(to)) advanced = true;
-        advanced |= flush_queue(to, to.collective_sends);
+        advanced |= flush_queue(to, to.internal_sends);
         advanced |= flush_queue(to, to.sends);
         if (to.sends.empty() && !to.held.empty()) {
             to.held.clear();

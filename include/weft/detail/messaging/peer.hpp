@@ -46,6 +46,9 @@ public:
     // Copies it at once, and finishes its send. False, with nothing done, where that cannot be.
     virtual bool try_copy(peer& from, const announcement&, const region& into, std::size_t bytes) = 0;
 
+    // The same for a message that was given, and a vector of its type, which gets the allocation itself.
+    virtual bool try_take_vector(peer& /*from*/, const announcement&, any_vector /*into*/) { return false; }
+
     virtual void on_packet(peer& from, const packet_header&, byte_view payload) = 0;
 
 protected:
@@ -59,7 +62,7 @@ struct peer : channel, list_hook<peer> {
     };
 
     bool has_sends() const noexcept {
-        return !sends.empty() || !collective_sends.empty() || !cleared.empty() || !unpaid.empty();
+        return !sends.empty() || !internal_sends.empty() || !cleared.empty() || !unpaid.empty();
     }
 
     credit_account<credit_window> credit;
@@ -70,7 +73,7 @@ struct peer : channel, list_hook<peer> {
     std::list<control_packet> controls;
     list<transfer> cleared;  // announced and matched, and one packet will do
     list<transfer> unpaid;   // announced, and buffering::once_paid
-    list<transfer> collective_sends;
+    list<transfer> internal_sends;
     list<transfer> sends;
     backlog held;
 };

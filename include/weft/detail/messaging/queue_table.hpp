@@ -52,6 +52,13 @@ public:
         node.chain = std::exchange(*link, &node)->chain;
     }
 
+    // `earlier` is queued, and has the same envelope.
+    static void insert_after(queue_node& earlier, queue_node& node) noexcept {
+        node.previous = &earlier;
+        node.next = earlier.next;
+        earlier.next = earlier.next->previous = &node;
+    }
+
     [[gnu::always_inline]] queue_node* pop_front(const envelope& key) noexcept {
         if (empty()) return nullptr;
         queue_node** const link = find(key);

@@ -84,6 +84,9 @@ struct send_op : transfer, completion {
     // As it is announced. Returns the type that its receive is to check.
     virtual datatype on_announce() noexcept { return {}; }
 
+    // The vector that `buffer` refers to, if the send owns it and a receive may take it.
+    virtual any_vector given() const noexcept { return {}; }
+
     std::unique_ptr<std::byte[]> packed;  // what `buffer` refers to, if the sender has packed it
     peer* to = nullptr;
     copy_queue* copies = nullptr;  // its endpoint's, once it is announced within the process
@@ -116,7 +119,7 @@ struct receive_op : transfer, posted {
                                              std::uint8_t digest) noexcept {
         result = {from.source, from.tag, bytes};
         check = digest;
-        return bytes == buffer.size && target.resize == nullptr ? bytes : admit_other(bytes);
+        return bytes == buffer.size && !target ? bytes : admit_other(bytes);
     }
 
     // The same for a message that may say what its elements are.
@@ -131,22 +134,22 @@ struct receive_op : transfer, posted {
     virtual datatype checked_type() const noexcept { return {}; }
 
     fit accepts;
-    resizable target;
+    any_vector target;  // takes the size of the message
     std::uint8_t check = 0;
 
 private:
     [[gnu::noinline]] std::size_t admit_other(std::size_t bytes) noexcept {
         const bool whole = bytes % accepts.element == 0;
-        if (target.resize != nullptr && whole) {
+        if (target && whole) {
             try {
-                buffer = target.resize(target.container, bytes);
+                buffer = target.resize(bytes);
             } catch (const std::exception&) {
                 set_error(
                     describe(errc::limit_exceeded, text("no memory for a message of ", bytes, " bytes")));
                 return 0;
             }
         }
-        if (bytes > buffer.size && target.resize == nullptr) {
+        if (bytes > buffer.size && !target) {
             set_error(describe(
                 errc::truncated,
                 text("a message of ", bytes, " bytes is truncated by a buffer of ", buffer.size, " bytes")));

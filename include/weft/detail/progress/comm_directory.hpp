@@ -11,15 +11,35 @@
 
 namespace weft::detail {
 
-// Messages of a communicator carry its context, and those of its collectives the next number. A context is
-// made from the world rank of the communicator's rank 0 and a count that this rank keeps: it is never reused.
+// A communicator has a context for each of these, in a row, so that their messages never match one another.
+enum class context_use : std::uint64_t {
+    messages,
+    collectives,
+    internal,     // messages of weft's own that are no part of a schedule
+    partitioned,  // the offers by which partitioned sends and receives find each other
+};
+
+// A context is made from the world rank of the communicator's rank 0 and a count that this rank keeps: it is
+// never reused.
 inline constexpr unsigned world_rank_bits = 24;
+inline constexpr unsigned use_bits = 2;
 
 constexpr std::uint64_t make_context(int world_rank, std::uint64_t serial) noexcept {
-    return (serial << world_rank_bits | static_cast<std::uint64_t>(world_rank)) << 1;
+    return (serial << world_rank_bits | static_cast<std::uint64_t>(world_rank)) << use_bits;
 }
-constexpr bool is_collective(std::uint64_t context) noexcept { return context % 2 != 0; }
-constexpr std::uint64_t serial_of(std::uint64_t context) noexcept { return context >> (world_rank_bits + 1); }
+constexpr std::uint64_t comm_id_of(std::uint64_t context) noexcept { return context >> use_bits; }
+constexpr std::uint64_t serial_of(std::uint64_t context) noexcept {
+    return comm_id_of(context) >> world_rank_bits;
+}
+constexpr std::uint64_t context_for(context_use use, std::uint64_t context) noexcept {
+    return comm_id_of(context) << use_bits | static_cast<std::uint64_t>(use);
+}
+constexpr context_use use_of(std::uint64_t context) noexcept {
+    return static_cast<context_use>(context % (1 << use_bits));
+}
+constexpr bool is_collective(std::uint64_t context) noexcept {
+    return use_of(context) == context_use::collectives;
+}
 
 class comm_directory;
 
@@ -53,10 +73,10 @@ private:
 // For any thread.
 class comm_directory {
 public:
-    // Calls use(listing, name) if the comm still exists. Its collectives' context finds it too.
+    // Calls use(listing, name) if the comm still exists. Any of its contexts finds it.
     void find(std::uint64_t context, function_ref<void(const comm_listing&, const std::string&)> use) {
         const std::scoped_lock lock(mutex_);
-        if (const auto found = listings_.find(context / 2); found != listings_.end())
+        if (const auto found = listings_.find(comm_id_of(context)); found != listings_.end())
             use(*found->second, found->second->name_);
     }
 
@@ -71,12 +91,12 @@ private:
                                                 const int* listed)
     : first_(first), listed_(listed), directory_(in), context_(context) {
     const std::scoped_lock lock(directory_.mutex_);
-    directory_.listings_[context_ / 2] = this;
+    directory_.listings_[comm_id_of(context_)] = this;
 }
 
 [[gnu::cold]] inline comm_listing::~comm_listing() {
     const std::scoped_lock lock(directory_.mutex_);
-    directory_.listings_.erase(context_ / 2);
+    directory_.listings_.erase(comm_id_of(context_));
 }
 
 inline std::string comm_listing::name() const {

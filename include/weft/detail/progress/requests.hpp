@@ -109,31 +109,40 @@ inline void cancel_or_wait(operation& op) noexcept {
 
 inline operation* operation_of(const request& of) noexcept { return static_cast<operation*>(of.operation()); }
 
+// Null unless it is pending.
+inline operation* pending_of(const request& of) noexcept { return of.done() ? nullptr : operation_of(of); }
+inline operation* pending_of(const request* of) noexcept { return of != nullptr ? pending_of(*of) : nullptr; }
+
 // It names the first that is pending. Only another rank can end the wait if that holds for each of them.
-[[gnu::cold]] inline void describe_among(std::span<const request> requests, wait_description& into) {
+template <class Request>
+[[gnu::cold]] void describe_among(std::span<Request> requests, wait_description& into) {
     bool first = true;
-    for (const request& each : requests) {
-        if (each.done()) continue;
+    for (const Request& each : requests) {
+        const operation* const op = pending_of(each);
+        if (op == nullptr) continue;
         if (std::exchange(first, false)) {
-            operation_of(each)->describe_wait(into);
+            op->describe_wait(into);
             continue;
         }
         wait_description other;
-        operation_of(each)->describe_wait(other);
+        op->describe_wait(other);
         into.needs_rank =
             into.needs_rank && other.needs_rank && &other.endpoint->job() == &into.endpoint->job();
         ++into.more;
     }
 }
 
-// Waits until `reached`, doing for each of the requests what waiting for it alone would.
-[[gnu::noinline]] inline void wait_among(std::span<request> requests, const char* name,
-                                         function_ref<bool()> reached) {
+// Waits until `reached`, doing for each of the requests, or pointers to them, what waiting for it alone
+// would.
+template <class Request>
+[[gnu::noinline]] void wait_among(std::span<Request> requests, const char* name,
+                                  function_ref<bool()> reached) {
     std::vector<operation*> polled;
-    for (const request& each : requests) {
-        if (each.done()) continue;
-        require_waitable(*operation_of(each), name);
-        if (operation_of(each)->owner == nullptr) polled.push_back(operation_of(each));
+    for (const Request& each : requests) {
+        operation* const op = pending_of(each);
+        if (op == nullptr) continue;
+        require_waitable(*op, name);
+        if (op->owner == nullptr) polled.push_back(op);
     }
     const auto assist = [&] {
         bool advanced = false;
@@ -170,10 +179,30 @@ inline void wait_for_all(std::span<request> requests) {
     for (request& each : requests) each.wait();
 }
 
-inline void wait_for_any(std::span<request> requests) {
-    wait_among(requests, "wait_any", [&] {
+inline void wait_for_reportable(std::span<request> requests, const char* name) {
+    wait_among(requests, name, [&] {
         return std::any_of(requests.begin(), requests.end(),
                            [](const request& each) { return each.reportable(); });
+    });
+}
+
+inline void wait_for_done(std::span<request* const> requests) {
+    wait_among(requests, "wait_for_any", [&] {
+        return std::any_of(requests.begin(), requests.end(),
+                           [](const request* each) { return each != nullptr && each->done(); });
+    });
+}
+
+// One round for all of them.
+inline void test_each(std::span<request> requests, const char* name) {
+    for (const request& each : requests)
+        if (const operation* op = pending_of(each); op != nullptr && op->owner != nullptr)
+            op->owner->require_agent(name);
+    progress_once(thread_state::get(), [&] {
+        bool advanced = false;
+        for (const request& each : requests)
+            if (operation* const op = pending_of(each)) advanced |= op->assist();
+        return advanced;
     });
 }
 
@@ -193,7 +222,9 @@ inline constexpr request_calls request_table{
                                        : abandon(static_cast<operation*>(op));
         },
     .wait_all = wait_for_all,
-    .wait_any = wait_for_any,
+    .wait_any = wait_for_reportable,
+    .wait_for_any = wait_for_done,
+    .test_each = test_each,
 };
 
 // What a request is made of.

@@ -101,7 +101,7 @@ struct comm_send : send_op {
 struct comm_receive : receive_op {
     comm_receive(const comm_core& comm, const message_call& call) noexcept
         : receive_op(comm.at, call.name, call.memory, {comm.context, call.peer, call.tag}, fit_of(call)) {
-        target = call.target;
+        target = call.vector;
         if (comm.at.process.checking) type = call.type;
     }
 
@@ -110,7 +110,7 @@ struct comm_receive : receive_op {
     [[gnu::always_inline]] void start(const comm_core& comm) noexcept {
         if (key.source != no_rank) [[likely]]
             return comm.at.start(*this);
-        if (target.resize != nullptr) target.resize(target.container, 0);
+        if (target) target.resize(0);
         finish();
     }
 
@@ -242,12 +242,54 @@ inline status sendrecv(comm_core& comm, message_call out, const message_call& in
     return result;
 }
 
-inline std::optional<status> probe(comm_core& comm, const message_call& call, bool blocks) {
+// It waits for the oldest of the sends that fill the limit. A report reads `oldest` only while it rests.
+[[gnu::cold]] inline void await_room_to_give(comm_core& comm, const message_call& call) {
+    comm.require_waiting_allowed(call.name);
+    wait_description oldest;
+    const auto has_room = [&] {
+        if (comm.at.given.has_room_for(call.memory.size)) return true;
+        return comm.at.given.oldest().describe_wait(oldest), false;
+    };
+    await(
+        comm.at, [&] { return comm.enter<engine::query_scope>(call.name, has_room); },
+        [&](wait_description& into) { into.set(call.name, comm.at, oldest.until); });
+}
+
+inline void give(comm_core& comm, message_call call) {
+    check(comm, call, false);
+    if (call.peer == no_rank) {
+        request(isend(comm, call)).wait();
+        return call.vector.calls->destroy(call.vector.calls->take(call.vector.address));
+    }
+    const int world = comm.world_rank(call.peer);
+    call.synchronous = comm.at.process.endpoints.find(world) != nullptr;
+    const auto start = [&] {
+        auto op = std::make_unique<give_op>(comm.at, call, header_of(comm, call.tag), world,
+                                            comm.at.process.checking);
+        return static_cast<operation*>(comm.launch(std::move(op), seen(operation_kind::send, call),
+                                                   [&](give_op& own) { comm.at.start(own); }));
+    };
+    const auto try_give = [&] {
+        if (!comm.at.given.has_room_for(call.memory.size)) return false;
+        comm.at.given.keep(call.memory.size, start);
+        comm.at.job().guard([&] { comm.at.out.hurry(comm.at.peer(world)); });
+        return true;
+    };
+    while (!comm.enter(call.name, try_give)) await_room_to_give(comm, call);
+}
+
+// Calls `found` while it holds the endpoint, with the message that a receive would take, or null for no_rank.
+inline void look_for_message(comm_core& comm, const message_call& call, bool blocks,
+                             function_ref<void(early_message*)> found) {
     check(comm, call, true);
-    std::optional<status> found;
+    bool done = false;  // a wait may look again
     const auto look = [&] {
-        found = call.peer == no_rank ? status{} : comm.at.in.probe({comm.context, call.peer, call.tag});
-        return found.has_value();
+        if (done) return true;
+        early_message* const kept =
+            call.peer != no_rank ? comm.at.in.find({comm.context, call.peer, call.tag}) : nullptr;
+        if (kept == nullptr && call.peer != no_rank) return false;
+        found(kept);
+        return done = true;
     };
     if (blocks) {
         comm.require_waiting_allowed(call.name);
@@ -256,6 +298,12 @@ inline std::optional<status> probe(comm_core& comm, const message_call& call, bo
         progress_once(thread_state::get());
         comm.enter<engine::query_scope>(call.name, look);
     }
+}
+
+inline std::optional<status> probe(comm_core& comm, const message_call& call, bool blocks) {
+    std::optional<status> found;
+    look_for_message(comm, call, blocks,
+                     [&](const early_message* kept) { found = kept != nullptr ? kept->status() : status{}; });
     return found;
 }
 

@@ -19,11 +19,14 @@ class observation {
 public:
     [[gnu::noinline]] observation(endpoint_state& at, std::shared_ptr<const rank_map> ranks,
                                   std::shared_ptr<const std::string> name, const observed_call& seen)
-        : at_(at),
-          ranks_(std::move(ranks)),
-          name_(std::move(name)),
-          op_{++at.observed, seen.kind, seen.name,           at.core.world_rank(),
-              seen.peer,     seen.tag,  ranks_->context / 2, seen.bytes} {
+        : at_(at), ranks_(std::move(ranks)), name_(std::move(name)), op_{++at.observed,
+                                                                         seen.kind,
+                                                                         seen.name,
+                                                                         at.core.world_rank(),
+                                                                         seen.peer,
+                                                                         seen.tag,
+                                                                         comm_id_of(ranks_->context),
+                                                                         seen.bytes} {
         if (name_) op_.communicator_name = *name_;
         locate(seen.peer);
         at_.observer.on_start(at_.observer.observer, op_);

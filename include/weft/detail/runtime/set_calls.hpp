@@ -1,7 +1,7 @@
 // The entry points of endpoint sets, endpoints and agents, and the table that a set gives its comms.
 #pragma once
 
-#include <weft/detail/runtime/message_calls.hpp>
+#include <weft/detail/runtime/claim_calls.hpp>
 #include <weft/detail/runtime/new_comms.hpp>
 #include <weft/detail/runtime/threads.hpp>
 
@@ -20,7 +20,10 @@ inline constexpr comm_calls comm_table{
     .isend = message_calls::isend,
     .irecv = message_calls::irecv,
     .sendrecv = message_calls::sendrecv,
+    .give = message_calls::give,
     .probe = message_calls::probe,
+    .claim = message_calls::claim,
+    .recv_claimed = message_calls::recv_claimed,
     .check_message = message_calls::check,
     .run = collective_calls::run,
     .start = collective_calls::start,
