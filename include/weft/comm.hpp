@@ -40,6 +40,11 @@ public:
 
     basic_comm split_by_host() { return split(core_.call<&calls::host>("split_by_host")); }
 
+    // Into the ranks that share an address space.
+    basic_comm split_by_process() {
+        return split(core_.call<&calls::process_of>("split_by_process", rank()));
+    }
+
     // ---- Active messages
     //
     // Order and room are per sender and id; messages wait for their handler. An endpoint's handlers run one

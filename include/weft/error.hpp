@@ -73,14 +73,19 @@ inline std::error_code make_error_code(errc code) noexcept {
 // what() names the operation, the own rank, the peer and the cause.
 class error : public std::system_error {
 public:
-    error(errc code, const std::string& what) : std::system_error(make_error_code(code)), what_(what) {
+    error(errc code, const std::string& what, int system = 0)
+        : std::system_error(make_error_code(code)), what_(what), system_(system) {
         detail::remember_thrown(what.c_str());
     }
 
     const char* what() const noexcept override { return what_.what(); }
 
+    // For errc::io_failed, the system's errno, which compares with std::errc. Otherwise none.
+    std::error_code reason() const noexcept { return {system_, std::generic_category()}; }
+
 private:
     std::runtime_error what_;  // a string whose copying cannot throw
+    int system_;
 };
 
 namespace detail {
@@ -89,6 +94,7 @@ namespace detail {
 struct cause {
     errc code = errc::aborted;
     std::string text;
+    int system = 0;  // as in error::reason()
 };
 
 // An exception that is no weft::error counts as an abort.
@@ -96,7 +102,7 @@ struct cause {
     try {
         std::rethrow_exception(thrown);
     } catch (const error& failure) {
-        return {static_cast<errc>(failure.code().value()), failure.what()};
+        return {static_cast<errc>(failure.code().value()), failure.what(), failure.reason().value()};
     } catch (const std::bad_alloc&) {
         return {errc::limit_exceeded, "out of memory"};
     } catch (const std::exception& failure) {

@@ -15,6 +15,8 @@ template <profile Profile>
 class basic_comm;
 template <profile Profile>
 class basic_cartesian;
+template <profile Profile>
+class basic_file;
 template <class T, profile Profile = default_profile>
 class window;
 
@@ -23,9 +25,11 @@ using endpoint = basic_endpoint<default_profile>;
 using agent = basic_agent<default_profile>;
 using comm = basic_comm<default_profile>;
 using cartesian = basic_cartesian<default_profile>;
+using file = basic_file<default_profile>;
 
 enum class errc;
 class agent_group;
+class composite;
 class datatype;
 class error;
 class event;

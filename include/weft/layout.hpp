@@ -143,6 +143,9 @@ public:
     }
 
 private:
+    template <class>
+    friend class layout_view;
+
     explicit shape(detail::pattern elements) noexcept
         : elements_(std::move(elements)), extent_(elements_.end()) {}
 
@@ -168,6 +171,12 @@ public:
 
     std::size_t size() const noexcept { return size_; }
     datatype type() const noexcept { return type_; }
+
+    // The bytes that it names, counted from base().
+    const void* base() const noexcept { return start_; }
+    shape byte_shape() const {
+        return pattern_.contiguous() ? shape::strided(1, region().size, 0) : shape(pattern_);
+    }
 
     // For the library.
     detail::region region() const noexcept {

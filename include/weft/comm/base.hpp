@@ -35,6 +35,15 @@ public:
         __builtin_unreachable();
     }
 
+    // Starts an operation that is made of others: see <weft/composite.hpp>. Those of one comm take their
+    // first steps in the order of these calls. `name` is a literal, for errors, reports and traces. In a
+    // group, member 0's steps are taken once all have called with the same name and `arguments`, a digest of
+    // their choice.
+    request compose(const char* name, std::shared_ptr<composite> steps, member who = {},
+                    std::uint64_t arguments = 0) {
+        return core_.call<&calls::compose>(name, name, std::move(steps), who.core(), arguments);
+    }
+
 protected:
     using calls = detail::comm_calls;
 

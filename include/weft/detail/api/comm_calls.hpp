@@ -89,6 +89,7 @@ struct comm_calls {
 
     void (*run)(comm_core&, const collective_arguments&);
     request (*start)(comm_core&, const collective_arguments&, kept_callable);
+    request (*compose)(comm_core&, const char* name, std::shared_ptr<composite>, group_member, std::uint64_t);
     comm_handle (*dup)(comm_core&);
     comm_handle (*split)(comm_core&, const char* name, std::optional<int> color, int key);
 

@@ -216,6 +216,7 @@ private:
             advanced |= local_.has_deferred() && local_.do_deferred(true);
             out.arm();
             remote_.arm();
+            hooks_.for_each([&](progress_hook& each) { each.arm(wakeups); });
             if (network() != nullptr) network()->arm(wakeups);
         });
         advanced |= poll(effort::thorough);

@@ -7,11 +7,16 @@
 
 namespace weft::detail {
 
+class wait_set;
+
 // Work that advances in each round of its endpoint while it is listed there.
 class progress_hook : public list_hook<progress_hook> {
 public:
     // True if it advanced. It may take itself off the list, and no other.
     virtual bool advance() = 0;
+
+    // Before a sleep: adds any wake-ups that are not its endpoint's.
+    virtual void arm(wait_set& /*wakeups*/) {}
 
     // The job is over, and nobody touches a buffer any more. Fails its operations and leaves the list.
     virtual void abandon(const cause& why) noexcept = 0;

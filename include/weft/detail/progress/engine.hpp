@@ -210,7 +210,9 @@ public:
     }
 
     comm_directory comms;
-    std::atomic<int> open_groups{0};  // operations that members of an agent group may yet call, or cancel
+    // Operations that a thread other than its agents may yet advance: a member of a group, or one that a
+    // composite waits for.
+    std::atomic<int> open_groups{0};
 
 protected:
     bool counted(bool advanced) noexcept { return activity_ += std::uint64_t{advanced}, advanced; }

@@ -142,7 +142,7 @@ private:
         if (!failure && failed != nullptr && (!work_ || missing_ > 0)) failure = describe(*failed);
         for (member_op* each : members_) {
             if (work_) each->result = work_->result;
-            if (failure) each->set_error(error(failure->code, failure->text));
+            if (failure) each->set_error(error(failure->code, failure->text, failure->system));
             each->finish();
         }
         members_.clear();

@@ -52,7 +52,7 @@ public:
     explicit event_op(std::shared_ptr<event_state> of) noexcept : operation(nullptr), event_(std::move(of)) {}
 
     bool withdraw() noexcept override { return end({errc::cancelled, "cancelled"}); }
-    void watch(wait_set& wakeups) override { wakeups.listen(event_->sleepers); }
+    void watch(wait_set& wakeups) override { wakeups.keep(event_), wakeups.listen(event_->sleepers); }
     void describe_wait(wait_description& into) const override { into.operation = "an event"; }
 
     bool assist() noexcept override {

@@ -138,7 +138,9 @@ public:
     const unsigned tag_limit;
     const unsigned quick_tag_limit;  // zero where no message may take a short cut
     collective_queue collectives;
-    bool has_posts = false;  // for the holder
+    bool has_posts = false;  // these three are for the holder
+    std::uint64_t composites_made = 0;
+    std::uint64_t composites_begun = 0;
 
 private:
     [[gnu::noinline]] status run_observed(const observed_call& seen, function_ref<status()> body) const {

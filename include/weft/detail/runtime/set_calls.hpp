@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/detail/runtime/claim_calls.hpp>
+#include <weft/detail/runtime/composite_op.hpp>
 #include <weft/detail/runtime/new_comms.hpp>
 #include <weft/detail/runtime/threads.hpp>
 
@@ -27,6 +28,7 @@ inline constexpr comm_calls comm_table{
     .check_message = message_calls::check,
     .run = collective_calls::run,
     .start = collective_calls::start,
+    .compose = composite_op::start,
     .dup = duplicate,
     .split = split,
     .world_rank = [](comm_core& comm,

@@ -1,0 +1,132 @@
+// Takes the steps of a composite in its endpoint's rounds.
+#pragma once
+
+#include <weft/composite.hpp>
+#include <weft/detail/runtime/comm_core.hpp>
+
+namespace weft::detail {
+
+class composite_op final : public operation, progress_hook {
+public:
+    [[gnu::cold]] static request start(comm_core& comm, const char* name, std::shared_ptr<composite> steps,
+                                       group_member who, std::uint64_t arguments) {
+        if (!steps) refuse(comm.site(name), errc::invalid_argument, "the composite is null");
+        const observed_call seen{operation_kind::collective, name};
+        const auto make = [&](group_call* group) {
+            return std::make_unique<composite_op>(comm, name, std::move(steps), group);
+        };
+        const auto begin = [](operation& op) { static_cast<composite_op&>(op).begin(); };
+        if (who.group == nullptr) return request(comm.launch(make(nullptr), seen, begin));
+        return comm.join(who, false, seen, group_signature{.operation = name, .shape = arguments}, make,
+                         begin);
+    }
+
+    composite_op(comm_core& comm, const char* name, std::shared_ptr<composite> steps,
+                 group_call* group) noexcept
+        : operation(&comm.at),
+          comm_(comm),
+          kept_(comm.keep_alive()),
+          context_(comm.context),
+          name_(name),
+          steps_(std::move(steps)),
+          group_(group) {}
+
+    // One composite may own the request of another, and drop that as it is abandoned.
+    bool withdraw() noexcept override {
+        if (abandoned_) abandon(*owner->job().reason());
+        return false;
+    }
+
+    void describe_wait(wait_description& into) const override {
+        if (into.held == owner && !awaited_.empty() && !awaited_.front()->done())
+            operation_of(*awaited_.front())->describe_wait(into);  // for the ranks that are late
+        into.arguments.clear();
+        into.set(name_, *owner, {awaited::ranks, context_});
+        into.needs_rank = !awaits_thread_;
+    }
+
+private:
+    void begin() noexcept {
+        turn_ = comm_.composites_made++;
+        comm_.at.add_hook(*this);
+        if (!thread_state::get().in_handler && !owner->job().halted()) owner->job().guard([&] { advance(); });
+    }
+
+    // No endpoint brings it about, but some thread may: an event, or a generalized request.
+    static operation* outside(const request* each) noexcept {
+        operation* const op = operation_of(*each);
+        return !each->done() && op->dependency() == nullptr ? op : nullptr;
+    }
+
+    bool advance() override {
+        const engine::handling as_handler(*owner, thread_state::get());
+        if (!begun_) {
+            const group_call::gate gate = gate_of(group_);
+            if (turn_ != comm_.composites_begun || gate == group_call::gate::closed) return false;
+            begun_ = true, ++comm_.composites_begun;
+            if (gate == group_call::gate::broken) return set_error(group_->fault()), end();
+        } else if (!is_due()) {
+            return false;
+        }
+        awaited_.clear();
+        steps_->advance(awaited_);
+        set_awaits_thread(std::any_of(awaited_.begin(), awaited_.end(), outside));
+        if (!awaited_.empty()) return true;
+        try {
+            result = steps_->result();
+        } catch (...) {
+            set_error(std::current_exception());
+        }
+        return end();
+    }
+
+    bool is_due() const noexcept {
+        for (const request* each : awaited_) {
+            if (operation* const op = outside(each)) op->assist();
+            if (each->done()) return true;
+        }
+        return false;
+    }
+
+    void arm(wait_set& wakeups) override {
+        for (const request* each : awaited_)
+            if (operation* const op = outside(each)) op->watch(wakeups);
+    }
+
+    // Meanwhile its endpoint is not at a standstill, whatever its agent waits for.
+    void set_awaits_thread(bool awaits) noexcept {
+        if (awaits_thread_.exchange(awaits) != awaits) owner->open_groups += awaits ? 1 : -1;
+    }
+
+    // It first goes to the back, so that the collectives that it has started fail before it lets go of them.
+    void abandon(const cause& why) noexcept override {
+        if (std::exchange(abandoned_, true))
+            return set_error(comm_.site(name_).failure(why.code, why.text)), void(end());
+        list<progress_hook>::remove(*this);
+        comm_.at.add_hook(*this);
+    }
+
+    bool end() noexcept {
+        list<progress_hook>::remove(*this);
+        set_awaits_thread(false);
+        awaited_.clear();
+        steps_.reset();
+        const std::shared_ptr<void> comm = std::move(kept_);
+        finish();
+        return true;
+    }
+
+    comm_core& comm_;
+    std::shared_ptr<void> kept_;
+    const std::uint64_t context_;
+    const char* const name_;
+    std::shared_ptr<composite> steps_;
+    group_call* const group_;
+    std::vector<request*> awaited_;
+    std::uint64_t turn_ = 0;
+    bool begun_ = false;
+    bool abandoned_ = false;
+    std::atomic<bool> awaits_thread_{false};
+};
+
+}  // namespace weft::detail
