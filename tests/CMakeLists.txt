@@ -104,6 +104,11 @@ if(TARGET PkgConfig::WEFT_PMIX_CLIENT AND TARGET launched_mpich AND TARGET launc
   set(launchers ${project}/launchers $<TARGET_FILE:launched_none>)
   weft_add_test(project.launchers.hydra COMMAND ${launchers} $<TARGET_FILE:launched_mpich> Hydra NoLauncher)
   weft_add_test(project.launchers.open_mpi COMMAND ${launchers} $<TARGET_FILE:launched_ompi> OpenMpi)
+  weft_add_test(project.slurm.pmi2 LABELS long noisy
+                COMMAND ${project}/slurm ${launchers} $<TARGET_FILE:launched_mpich> SlurmPmi2 SlurmWithoutProtocol)
+  weft_add_test(project.slurm.pmix LABELS long noisy
+                COMMAND ${project}/slurm ${launchers} $<TARGET_FILE:launched_ompi> SlurmPmix)
+  set_tests_properties(project.slurm.pmi2 project.slurm.pmix PROPERTIES SKIP_RETURN_CODE 77)
 endif()
 weft_add_test(project.host_names COMMAND ${project}/host_names $<TARGET_FILE:launched_none>)
 set_tests_properties(project.host_names PROPERTIES SKIP_RETURN_CODE 77)

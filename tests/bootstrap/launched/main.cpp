@@ -12,6 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -45,6 +46,7 @@ void meet(const weft::bootstrap& job = weft::bootstrap::detect()) {
     const int status = argument.back() - '0';
     if (argument.starts_with("quick_exit")) std::quick_exit(status);
     if (argument.starts_with("_exit")) ::_exit(status);
+    if (argument.starts_with("kill")) std::raise(SIGKILL);
     if (argument.starts_with("throw")) throw std::runtime_error("uncaught");
     std::exit(status);
 }

@@ -73,7 +73,10 @@ public:
     pmi1_client(const pmi1_socket& socket, int rank, int size) : socket_(socket), rank_(rank), size_(size) {
         ask("cmd=init pmi_version=1 pmi_subversion=1", "response_to_init");
         store_ = ask("cmd=get_my_kvsname", "my_kvsname")["kvsname"];
-        monitor_.emplace(socket_.number, rank_);
+        // Slurm names the store after the step. Whoever has told it to spare the survivors needs no monitor.
+        const bool under_slurm = store_ == launcher_variable("PMI_JOBID");
+        if (!under_slurm || number_in("SLURM_KILL_BAD_EXIT") != 0)
+            monitor_.emplace(socket_.number, rank_, under_slurm);
         ::fcntl(socket_.number, F_SETFD, FD_CLOEXEC);  // or a child would hide this process's death
     }
 
@@ -119,7 +122,7 @@ public:
     bool keeps_channel() const noexcept override { return mpi_initialized() == nullptr; }
 
     void finalize() override {
-        monitor_->dismiss();
+        if (monitor_) monitor_->dismiss();
         if (!mpi_was_started()) ask("cmd=finalize", "finalize_ack");
     }
 

@@ -2,6 +2,8 @@
 //
 // Hydra then kills the other processes, but mostly prints nothing and returns 0. No code of this process runs
 // any more, so another must speak for it: a shell, since a fork would keep a copy of all its memory.
+//
+// Slurm does not end the job whatever the status, and would leave the others in its barrier for ever.
 #pragma once
 
 #include <weft/detail/api/owned.hpp>
@@ -20,7 +22,8 @@ namespace weft::detail {
 class pmi1_monitor {
 public:
     // Where no shell can be started, the job goes without.
-    [[gnu::cold]] pmi1_monitor(int launcher, int rank) : pmi1_monitor(launcher, rank, socket_pair()) {}
+    [[gnu::cold]] pmi1_monitor(int launcher, int rank, bool under_slurm)
+        : pmi1_monitor(launcher, rank, under_slurm ? slurm_script : script, socket_pair()) {}
 
     void dismiss() const noexcept { ::send(own_end_.get(), "\n", 1, MSG_NOSIGNAL); }
 
@@ -45,6 +48,13 @@ private:
         done
     } 2>/dev/null &)sh";
 
+    // Slurm reaps at once, and answers no abort.
+    static constexpr const char* slurm_script = R"sh(exec 4<&0; {
+        read -r line <&4 && exit
+        echo "weft: process $1 ended without leaving its job" >&2
+        echo cmd=abort exitcode=1 >&3
+    } &)sh";
+
     static std::array<int, 2> socket_pair() noexcept {
         std::array ends{-1, -1};
         ::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data());
@@ -61,10 +71,11 @@ private:
         }
     }
 
-    [[gnu::cold]] pmi1_monitor(int launcher, int rank, std::array<int, 2> ends) : own_end_(ends[0]) {
+    [[gnu::cold]] pmi1_monitor(int launcher, int rank, const char* commands, std::array<int, 2> ends)
+        : own_end_(ends[0]) {
         const descriptor other_end(ends[1]);
         const std::string number = text(rank);
-        const std::array<const char*, 6> arguments{"sh", "-c", script, "weft-monitor", number.c_str()};
+        const std::array<const char*, 6> arguments{"sh", "-c", commands, "weft-monitor", number.c_str()};
         const std::array<const char*, 1> environment{};
         posix_spawn_file_actions_t actions;
         ::posix_spawn_file_actions_init(&actions);
