@@ -2,6 +2,7 @@
 #include "support/harness.hpp"
 #include "support/simulated_job.hpp"
 
+#include <weft/detail/progress/background.hpp>
 #include <weft/detail/transport/failure_relay.hpp>
 
 #include <bit>
@@ -108,8 +109,10 @@ void spread_failures(int size) {
 // Each process talks to the next. Returns the most addresses that one looked up.
 int start_and_pass_on(int processes, int count) {
     std::vector<std::atomic<int>> lookups(processes);
+    std::vector<weft::detail::background> backgrounds(processes);
     simulate_job(std::vector(processes, count), hosts::one_each, [&](simulated_process own) {
         const weft::bootstrap given = own.others;
+        weft::detail::background::simulated = &backgrounds[given.rank];
         own.others.allgather = [&](std::span<const std::byte> bytes) {
             CHECK(bytes.size() < 512);
             return given.allgather(bytes);

@@ -1,5 +1,6 @@
 #include "support/simulated_job.hpp"
 
+#include <weft/detail/base/thread.hpp>
 #include <weft/detail/transport/link.hpp>
 
 #include <barrier>
@@ -189,26 +190,29 @@ void simulate_job(const std::vector<int>& counts, hosts placed,
                   const std::function<void(const simulated_process&)>& body) {
     const int size = static_cast<int>(counts.size());
     std::vector<fabric> fabrics(counts.size(), {placed});
-    std::vector<byte_vector> given(counts.size());
     std::barrier all(size);
     using directory = std::vector<std::vector<byte_vector>>;
     std::shared_ptr<directory> published;
     std::vector<std::exception_ptr> failures(counts.size());
+    // Each copies what it needs after the last barrier, or all the copies would exist at once.
+    const auto gather = [&](std::size_t rank, std::span<const byte_vector> own) {
+        if (rank == 0) published = std::make_shared<directory>(counts.size());
+        all.arrive_and_wait();
+        std::shared_ptr<directory> values = published;
+        (*values)[rank].assign(own.begin(), own.end());
+        all.arrive_and_wait();
+        return values;
+    };
     const auto process = [&](std::size_t rank) {
         const auto allgather = [&, rank](byte_view own) {
-            given[rank].assign(own.begin(), own.end());
-            all.arrive_and_wait();
-            std::vector<byte_vector> gathered = given;
-            all.arrive_and_wait();
+            const auto values = gather(rank, std::array{byte_vector(own.begin(), own.end())});
+            std::vector<byte_vector> gathered;
+            gathered.reserve(counts.size());
+            for (const auto& each : *values) gathered.push_back(each.front());
             return gathered;
         };
         const auto publish = [&, rank](std::span<const byte_vector> own) -> weft::bootstrap::lookup {
-            if (rank == 0) published = std::make_shared<directory>(counts.size());
-            all.arrive_and_wait();
-            const std::shared_ptr<directory> values = published;
-            (*values)[rank].assign(own.begin(), own.end());
-            all.arrive_and_wait();
-            return [values](int process, int index) {
+            return [values = gather(rank, own)](int process, int index) {
                 return values->at(static_cast<std::size_t>(process)).at(static_cast<std::size_t>(index));
             };
         };
@@ -220,6 +224,7 @@ void simulate_job(const std::vector<int>& counts, hosts placed,
         }
     };
     {
+        make_room_for_sleepers(static_cast<unsigned>(size));
         std::vector<std::jthread> threads;
         for (std::size_t rank = 0; rank < counts.size(); ++rank) threads.emplace_back(process, rank);
     }

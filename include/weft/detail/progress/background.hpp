@@ -52,9 +52,13 @@ public:
 
     // Never destroyed: threads may still wait while static objects go.
     static background& get() {
+        if (simulated != nullptr) return *simulated;
         static auto* const instance = new background;
         return *instance;
     }
+
+    // For a thread that plays a process among thousands, and must not drive the engines of all the others.
+    static inline thread_local constinit background* simulated = nullptr;
 
     void add(std::shared_ptr<engine_list> added) { replace(nullptr, std::move(added)); }
     void remove(const engine_list& removed) { replace(&removed, nullptr); }
