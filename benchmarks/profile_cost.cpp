@@ -4,6 +4,7 @@
 
 #include <malloc.h>
 
+#include <array>
 #include <cstdio>
 #include <string>
 
@@ -32,18 +33,30 @@ struct chosen_profile : weft::default_profile {
     return sum;
 }
 
-std::size_t bytes_per_endpoint() {
-    const auto in_use = [] { return ::mallinfo2().uordblks + ::mallinfo2().hblkhd; };
-    const std::size_t before = in_use();
-    const weft::basic_endpoint_set<chosen_profile> endpoints(weft::bootstrap{}, 256);
-    return (in_use() - before) / 256;
+std::size_t allocated_bytes() { return ::mallinfo2().uordblks + ::mallinfo2().hblkhd; }
+
+std::size_t resident_bytes() {
+    std::size_t kilobytes = 0;
+    std::FILE* const listing = std::fopen("/proc/self/smaps_rollup", "r");
+    for (std::array<char, 256> line{}; std::fgets(line.data(), line.size(), listing) != nullptr;)
+        std::sscanf(line.data(), "Anonymous: %zu", &kilobytes);
+    std::fclose(listing);
+    return kilobytes << 10;
+}
+
+void print_bytes_per_endpoint() {
+    constexpr int count = 256;
+    const std::size_t allocated = allocated_bytes();
+    const std::size_t resident = resident_bytes();
+    const weft::basic_endpoint_set<chosen_profile> endpoints(weft::bootstrap{}, count);
+    std::printf("%zu %zu\n", (allocated_bytes() - allocated) / count, (resident_bytes() - resident) / count);
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
     const long messages = argc > 1 ? std::stol(argv[1]) : 0;
-    std::printf("%zu\n", bytes_per_endpoint());
+    print_bytes_per_endpoint();
 
     weft::basic_endpoint_set<chosen_profile> endpoints(weft::bootstrap{}, 1);
     const weft::basic_agent me(endpoints[0]);

@@ -1,8 +1,6 @@
 // A callable that is borrowed for the length of a call.
 #pragma once
 
-#include <concepts>
-#include <type_traits>
 #include <utility>
 
 namespace weft::detail {
@@ -15,7 +13,11 @@ class function_ref<Result(Arguments...)> {
 public:
     function_ref() = default;
 
-    template <std::invocable<Arguments...> F>
+    // std::invocable would take longer to compile than all the rest.
+    template <class F>
+    requires requires(const F& callable, Arguments... arguments) {
+        callable(static_cast<Arguments&&>(arguments)...);
+    }
     function_ref(const F& callable) noexcept  // NOLINT(google-explicit-constructor)
         : callable_(&callable), call_([](const void* self, Arguments... arguments) -> Result {
               return (*static_cast<const F*>(self))(std::forward<Arguments>(arguments)...);

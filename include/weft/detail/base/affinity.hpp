@@ -10,7 +10,6 @@
 #include <algorithm>
 #include <cerrno>
 #include <climits>
-#include <iterator>
 #include <thread>
 
 namespace weft::detail {
@@ -25,7 +24,8 @@ inline binding binding_of(const cpu_set_t& mask, std::size_t bytes = sizeof(cpu_
 
 // The kernel refuses a mask that is shorter than its own, and does not say how long that is.
 inline binding affinity_of(pid_t thread = 0) {
-    for (std::vector<cpu_set_t> mask(1);; mask.resize(2 * mask.size())) {
+    for (std::size_t sets = 1;; sets *= 2) {
+        std::vector<cpu_set_t> mask(sets);
         const std::size_t bytes = mask.size() * sizeof(cpu_set_t);
         if (::sched_getaffinity(thread, bytes, mask.data()) == 0) return binding_of(mask.front(), bytes);
         if (errno != EINVAL) return {};
@@ -34,7 +34,8 @@ inline binding affinity_of(pid_t thread = 0) {
 
 inline bool set_affinity(const binding& to) {
     if (to.cpus.empty()) return false;
-    std::vector<cpu_set_t> mask(static_cast<std::size_t>(std::ranges::max(to.cpus)) / CPU_SETSIZE + 1);
+    std::vector<cpu_set_t> mask(
+        static_cast<std::size_t>(*std::max_element(to.cpus.begin(), to.cpus.end())) / CPU_SETSIZE + 1);
     const std::size_t bytes = mask.size() * sizeof(cpu_set_t);
     for (const int cpu : to.cpus) CPU_SET_S(static_cast<std::size_t>(cpu), bytes, mask.data());
     return ::sched_setaffinity(0, bytes, mask.data()) == 0;
@@ -47,7 +48,7 @@ inline const binding& allowed_cpus() {
 }
 
 inline bool contains(const binding& ascending, int cpu) noexcept {
-    return std::ranges::binary_search(ascending.cpus, cpu);
+    return std::binary_search(ascending.cpus.begin(), ascending.cpus.end(), cpu);
 }
 
 WEFT_ENTRY_POINT binding allowed_binding() { return allowed_cpus(); }
@@ -57,8 +58,8 @@ class affinity_scope {
 public:
     explicit affinity_scope(const binding& wish) {
         binding wanted;
-        std::ranges::copy_if(wish.cpus, std::back_inserter(wanted.cpus),
-                             [](int cpu) { return contains(allowed_cpus(), cpu); });
+        for (const int cpu : wish.cpus)
+            if (contains(allowed_cpus(), cpu)) wanted.cpus.push_back(cpu);
         if (wanted.cpus.empty()) return;
         before_ = affinity_of();
         if (set_affinity(wanted)) granted_ = affinity_of();

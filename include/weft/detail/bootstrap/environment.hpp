@@ -3,6 +3,7 @@
 // A process inherits them from every launcher above it, also through a rank that has merely run it.
 #pragma once
 
+#include <weft/detail/base/search.hpp>
 #include <weft/error.hpp>
 
 #include <sys/socket.h>
@@ -82,7 +83,7 @@ public:
     static bool offers(const pmi1_socket& socket) { return !inherited_lists(entry("socket", socket.inode)); }
 
     static bool offers_anything() {
-        return std::ranges::any_of(variables, [](const char* each) { return offers(each); });
+        return any_of(variables, [](const char* each) { return offers(each); });
     }
 
 private:

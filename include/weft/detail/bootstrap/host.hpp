@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/detail/base/affinity.hpp>
+#include <weft/detail/base/search.hpp>
 #include <weft/detail/base/wire.hpp>
 #include <weft/detail/bootstrap/cgroup.hpp>
 
@@ -30,11 +31,12 @@ struct host_info {
 
     bool shares_cpus_with(const host_info& other) const noexcept {
         return kernel == other.kernel &&
-               std::ranges::any_of(allowed.cpus, [&](int cpu) { return contains(other.allowed, cpu); });
+               any_of(allowed.cpus, [&](int cpu) { return contains(other.allowed, cpu); });
     }
 
     bool is_under(const cpu_quota& quota, const host_info& of) const noexcept {
-        return kernel == of.kernel && std::ranges::count(quotas, quota.group, &cpu_quota::group) > 0;
+        return kernel == of.kernel &&
+               any_of(quotas, [&](const cpu_quota& each) { return each.group == quota.group; });
     }
 
     [[gnu::cold]] void write(wire_writer& out) const {

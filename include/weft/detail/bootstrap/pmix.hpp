@@ -1,6 +1,7 @@
 // A client of PMIx, which Open MPI's mpirun and Slurm offer.
 #pragma once
 
+#include <weft/detail/api/owned.hpp>
 #include <weft/detail/bootstrap/client.hpp>
 
 #include <pmix.h>
@@ -45,9 +46,7 @@ public:
     void finalize() override { PMIx_Finalize(nullptr, 0); }
 
 private:
-    struct release_value {
-        void operator()(pmix_value_t* value) const noexcept { PMIX_VALUE_RELEASE(value); }
-    };
+    static void release_value(pmix_value_t* value) noexcept { PMIX_VALUE_RELEASE(value); }
 
     static std::string key_of(unsigned round, int index) { return text("weft.", round, ".", index); }
 
@@ -56,15 +55,14 @@ private:
             raise(errc::bootstrap_failed, call, " failed: ", PMIx_Error_string(status));
     }
 
-    std::unique_ptr<pmix_value_t, release_value> get(pmix_rank_t rank, const char* key,
-                                                     pmix_data_type_t type) const {
+    owned<pmix_value_t, release_value> get(pmix_rank_t rank, const char* key, pmix_data_type_t type) const {
         pmix_proc_t process = self_;
         process.rank = rank;
         pmix_value_t* value = nullptr;
         check(PMIx_Get(&process, key, nullptr, 0, &value), "PMIx_Get");
-        std::unique_ptr<pmix_value_t, release_value> owned(value);
+        owned<pmix_value_t, release_value> held(value);
         if (value->type != type) raise(errc::bootstrap_failed, "PMIx gave ", key, " an unexpected type");
-        return owned;
+        return held;
     }
 
     pmix_proc_t self_{};

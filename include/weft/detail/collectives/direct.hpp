@@ -98,7 +98,7 @@ struct hierarchy {
     int ranks_in(int of) const noexcept { return start(of + 1) - start(of); }
 
     int process_of(int rank) const noexcept {
-        return static_cast<int>(std::ranges::upper_bound(starts, rank) - starts.begin()) - 1;
+        return static_cast<int>(std::upper_bound(starts.begin(), starts.end(), rank) - starts.begin()) - 1;
     }
 
     int slices_for(std::size_t bytes) const noexcept {

@@ -24,7 +24,7 @@ public:
         if (!memory || memory->key.size() > made.key.size()) return nullptr;
         made.proof = static_cast<std::uint64_t>(clock::now().time_since_epoch().count());
         made.key_size = memory->key.size();
-        std::ranges::copy(memory->key, made.key.begin());
+        copy_bytes(made.key.data(), memory->key.data(), made.key_size);
         auto cards = share(new host_cards(at, ranks, *new (memory->bytes.data()) heading{made.proof}, true));
         cards->own_ = std::move(memory);
         ++*(cards->exposed_ = &exposed);

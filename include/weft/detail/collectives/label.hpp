@@ -5,6 +5,7 @@
 // none can get another's data.
 #pragma once
 
+#include <weft/detail/api/owned.hpp>
 #include <weft/detail/collectives/signature.hpp>
 #include <weft/detail/messaging/inbox.hpp>
 
@@ -40,8 +41,10 @@ static_assert(sizeof(label) == 24);  // with a header and 16 bytes of data, a ca
 // An endpoint's latest calls that use messages. A mismatch may show only after the call has returned.
 class call_history {
 public:
-    void add(std::uint64_t context, int rank, const label& call) noexcept {
-        entries_[added_++ % entries_.size()] = {context, rank, call};
+    void add(std::uint64_t context, int rank, const label& call) {
+        if (!entries_) [[unlikely]]
+            entries_ = make_owned<entries>();
+        (*entries_)[added_++ % entries_->size()] = {context, rank, call};
     }
 
     // For a message of a collective that no receive has taken: both calls, if this rank made another.
@@ -78,9 +81,11 @@ private:
         int rank = 0;
         label own;
     };
+    using entries = std::array<entry, 64>;
 
     [[gnu::cold]] std::optional<std::string> contradiction(const envelope& from, const label& theirs) const {
-        for (const auto& [context, rank, own] : entries_) {
+        if (!entries_) return std::nullopt;
+        for (const auto& [context, rank, own] : *entries_) {
             if (context == from.context && own.sequence == theirs.sequence &&
                 conflict(own.call, theirs.call)) {
                 return join({disagreement(rank, own.call, from.source, theirs.call), ", as collective ",
@@ -90,7 +95,7 @@ private:
         return std::nullopt;
     }
 
-    std::array<entry, 64> entries_;
+    owned<entries> entries_;  // from the first such call on
     std::size_t added_ = 0;
 };
 

@@ -1,6 +1,8 @@
 // The sends and receives of one collective call, and the check of each label that arrives.
 #pragma once
 
+#include <weft/detail/api/owned.hpp>
+#include <weft/detail/base/search.hpp>
 #include <weft/detail/collectives/label.hpp>
 #include <weft/detail/collectives/rank_map.hpp>
 #include <weft/detail/messaging/endpoint_core.hpp>
@@ -142,8 +144,8 @@ private:
     }
 
     [[gnu::noinline]] void start_send(int to, label::form form, byte_view data) {
-        outgoing& op = *sends_.emplace_back(std::make_unique<outgoing>(
-            at_, on_.name, read_only(data), header(form), to, on_.ranks->world_rank(to)));
+        outgoing& op = *sends_.emplace_back(make_owned<outgoing>(at_, on_.name, read_only(data), header(form),
+                                                                 to, on_.ranks->world_rank(to)));
         if (form != label::absent) {
             op.buffer.data = op.labelled.allocate(data.size()).data();
             copy_bytes(op.buffer.data, data.data(), data.size());
@@ -153,7 +155,7 @@ private:
 
     // `bytes` is the length of a message with a label, or else zero. Any label has room, with its size.
     [[gnu::noinline]] void start_receive(int from, std::span<std::byte> into, std::size_t bytes) {
-        incoming& op = *receives_.emplace_back(std::make_unique<incoming>(*this, from, into));
+        incoming& op = *receives_.emplace_back(make_owned<incoming>(*this, from, into));
         if (bytes != 0) {
             const std::span room =
                 op.labelled.allocate(std::max(bytes, sizeof(label) + sizeof(std::uint64_t)));
@@ -186,7 +188,7 @@ private:
     // finished this call without sending what it waits for.
     [[gnu::cold]] void audit() const {
         const auto awaits = [&](int from) {
-            return std::ranges::any_of(receives_, [&](const auto& each) {
+            return any_of(receives_, [&](const auto& each) {
                 return each->key.source == from && each->queue != nullptr;
             });
         };
@@ -237,8 +239,8 @@ private:
     setting on_;
     std::exception_ptr failure_;
     unsigned blocked_rounds_ = 0;
-    std::vector<std::unique_ptr<outgoing>> sends_;
-    std::vector<std::unique_ptr<incoming>> receives_;
+    std::vector<owned<outgoing>> sends_;
+    std::vector<owned<incoming>> receives_;
 };
 
 }  // namespace weft::detail

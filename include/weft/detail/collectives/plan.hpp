@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/collectives/schedule.hpp>
+#include <weft/detail/api/owned.hpp>
 #include <weft/detail/base/hardware.hpp>
 
 #include <memory>
@@ -39,13 +40,9 @@ private:
     // Fresh pages cost more than reducing them. Beyond this, the memory matters more than the time.
     static constexpr std::size_t most_kept = 32 << 20;
 
-    struct release {
-        void operator()(std::byte* block) const noexcept {
-            ::operator delete (block, std::align_val_t{page});
-        }
-    };
+    static void release(std::byte* block) noexcept { ::operator delete (block, std::align_val_t{page}); }
 
-    std::vector<std::unique_ptr<std::byte, release>> blocks_;
+    std::vector<owned<std::byte, release>> blocks_;
     std::size_t capacity_ = 0;  // of the last block
     std::size_t used_ = 0;
     std::size_t wanted_ = 0;

@@ -5,6 +5,8 @@
 // begin.
 #pragma once
 
+#include <weft/detail/api/owned.hpp>
+#include <weft/detail/base/search.hpp>
 #include <weft/detail/collectives/host_level.hpp>
 #include <weft/detail/collectives/planner.hpp>
 #include <weft/detail/collectives/runner.hpp>
@@ -14,7 +16,7 @@ namespace weft::detail {
 // What an endpoint's communicators share.
 struct collective_resources {
     call_history history;
-    std::unique_ptr<runner> spare_runner;
+    owned<runner> spare_runner;
     std::atomic<int> exposed_cards{0};
     std::uint64_t next_serial = 3;  // after those of world(), process() and leaders()
 };
@@ -44,8 +46,8 @@ public:
     // Ranks that a call is known to wait for: its own, or those of the call that holds it up.
     [[gnu::cold]] std::vector<int> late_ranks(const collective_op& op) const {
         std::vector<int> late;
-        const auto own = std::ranges::find(runners_, &op, [](const auto& each) { return &each->op(); });
-        if (own != runners_.end()) return (*own)->add_late(late), late;
+        const auto* const own = first_of(runners_, [&](const auto& each) { return &each->op() == &op; });
+        if (own != nullptr) return (*own)->add_late(late), late;
         const auto add_member = [&](int member) {
             late.push_back(ranks_.local_ranks[static_cast<std::size_t>(member)]);
         };
@@ -153,7 +155,7 @@ private:
                    overlap(next.in, earlier.out);
         };
         return begun_ + 1 - oldest_ < (member_ ? team::most_open : most_open_alone) &&
-               std::ranges::none_of(runners_, collides);
+               !any_of(runners_, collides);
     }
 
     bool begin(collective_op& op) {
@@ -167,7 +169,7 @@ private:
         if (!runners_.empty() && !may_overlap(op.what)) return false;
         call& what = op.what;
         if (what.stage_input) {
-            op.staged_input = std::make_unique<scratch_arena>();
+            op.staged_input = make_owned<scratch_arena>();
             std::byte* const copy = op.staged_input->take(what.in.size());
             copy_bytes(copy, what.in.data(), what.in.size());
             what.in = {copy, what.in.size()};
@@ -186,7 +188,7 @@ private:
     // Its messages have the label of the call that it precedes.
     [[gnu::cold]] bool agree_on_host(collective_op& op) {
         if (!agreement_)
-            agreement_ = std::make_unique<host_agreement>(at_, ranks_, rank_, resources_.exposed_cards);
+            agreement_ = make_owned<host_agreement>(at_, ranks_, rank_, resources_.exposed_cards);
         if (!agreement_->over()) {
             if (member_) member_->enter();
             return agreement_->plan_next(prepare(op, false)), true;
@@ -237,7 +239,7 @@ private:
         if (!member_ || !ranks_.in_one_process()) resources_.history.add(ranks_.context + 1, rank_, own);
         if (runners_.empty()) oldest_ = own.sequence;
         runners_.push_back(resources_.spare_runner ? std::move(resources_.spare_runner)
-                                                   : std::make_unique<runner>(at_, resources_.history));
+                                                   : make_owned<runner>(at_, resources_.history));
         return runners_.back()->prepare({&op, team_phase(), foreign_buffers},
                                         {name_of(op.how.kind), &ranks_, rank_, own, op.group, &oldest_});
     }
@@ -277,10 +279,10 @@ private:
     std::uint32_t oldest_ = 0;   // the number of the first runner's
     std::optional<team_member> member_;
     std::optional<host_member> host_;
-    std::unique_ptr<host_agreement> agreement_;
+    owned<host_agreement> agreement_;
     list<collective_op> queue_;
     list<collective_op> running_;
-    std::vector<std::unique_ptr<runner>> runners_;  // theirs, or the agreement's
+    std::vector<owned<runner>> runners_;  // theirs, or the agreement's
 };
 
 }  // namespace weft::detail

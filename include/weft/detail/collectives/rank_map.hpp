@@ -3,6 +3,7 @@
 
 #include <weft/collectives/schedule.hpp>
 #include <weft/detail/api/set_calls.hpp>
+#include <weft/detail/base/hash_map.hpp>
 #include <weft/detail/collectives/team.hpp>
 #include <weft/detail/transport/router.hpp>
 
@@ -16,7 +17,7 @@ public:
                            const local_endpoints& process, bool tuned)
         : context(id), size(static_cast<int>(members.size())), first(members.front()) {
         std::vector<engine*> here;
-        std::unordered_map<int, int> ranks_in;
+        hash_map<int, int> ranks_in;
         bool consecutive = true;
         bool one_host = true;
         const auto host_of = [&](int holder) { return job.hosts[static_cast<std::size_t>(holder)]; };
@@ -40,7 +41,8 @@ public:
         if (local_team && consecutive) card_capacity = team::capacity;
         if (!local_team && suits_host_cards) card_capacity = capacity_between(size);
         const auto gap = [](int a, int b) { return b != a + 1; };
-        if (std::ranges::adjacent_find(members, gap) != members.end()) listed = std::move(members);
+        if (std::adjacent_find(members.begin(), members.end(), gap) != members.end())
+            listed = std::move(members);
     }
 
     int world_rank(int rank) const noexcept {
@@ -58,7 +60,7 @@ public:
     // These three need `starts`.
     int processes() const noexcept { return static_cast<int>(starts.size()) - 1; }
     int process_of(int rank) const noexcept {
-        return static_cast<int>(std::ranges::upper_bound(starts, rank) - starts.begin()) - 1;
+        return static_cast<int>(std::upper_bound(starts.begin(), starts.end(), rank) - starts.begin()) - 1;
     }
 
     // Runs `build` with the first rank of each process as the schedule's ranks.
@@ -118,8 +120,13 @@ public:
     }
 
 private:
+    struct offer {
+        std::shared_ptr<void> kept;
+        std::size_t taken = 0;
+    };
+
     std::mutex mutex_;
-    std::unordered_map<std::uint64_t, std::pair<std::shared_ptr<void>, std::size_t>> waiting_;
+    hash_map<std::uint64_t, offer> waiting_;
 };
 
 }  // namespace weft::detail

@@ -1,6 +1,7 @@
 // Runs a schedule on an endpoint.
 #pragma once
 
+#include <weft/detail/api/owned.hpp>
 #include <weft/detail/collectives/messages.hpp>
 #include <weft/detail/collectives/shared_work.hpp>
 
@@ -19,7 +20,7 @@ struct collective_op : operation, list_hook<collective_op> {
     bool spins = false;          // its caller blocks, and may spin
     bool arrived = false;        // at its team
     std::shared_ptr<void> comm;  // while a nonblocking call is pending
-    std::unique_ptr<scratch_arena> staged_input;
+    owned<scratch_arena> staged_input;
 };
 
 // Does a range of fused local steps.

@@ -1,6 +1,7 @@
 // What the ranks of one communicator that share a process have in common: their cards, and their work.
 #pragma once
 
+#include <weft/detail/api/owned.hpp>
 #include <weft/detail/collectives/cards.hpp>
 #include <weft/detail/progress/engine.hpp>
 #include <weft/detail/progress/task.hpp>
@@ -139,10 +140,8 @@ private:
     static constexpr std::size_t kept = 2 * most_open;
     static constexpr std::align_val_t page{card_tree::page};
 
-    struct free_pages {
-        void operator()(std::byte* start) const noexcept { ::operator delete(start, page); }
-    };
-    using pages = std::unique_ptr<std::byte, free_pages>;  // untouched until they are used
+    static void free_pages(std::byte* start) noexcept { ::operator delete(start, page); }
+    using pages = owned<std::byte, free_pages>;  // untouched until they are used
 
     // Each holds the latest phase of which it is true.
     struct alignas(apart) work {

@@ -4,6 +4,7 @@
 // back the way it came. Of several inquiries at once, that of the lowest process prevails.
 #pragma once
 
+#include <weft/detail/base/hash_map.hpp>
 #include <weft/detail/diagnosis/rank_report.hpp>
 #include <weft/detail/transport/overlay.hpp>
 
@@ -40,8 +41,8 @@ public:
     // At the deadline. A process that does not ask knows that only of the one that does.
     bool is_silent(int process) const {
         if (!asks()) return process == asker_;
-        const auto found = due_.find(process);
-        return process != over_.process() && (found == due_.end() || found->second != 0);
+        const std::uint64_t* const found = due_.find(process);
+        return process != over_.process() && (found == nullptr || *found != 0);
     }
 
     std::vector<rank_report> reports;
@@ -77,7 +78,8 @@ private:
         latest_ = clock::now();
         if (!asks()) return send(parent_, header.tag, header.context, payload);
         expect(header.tag >= 0 && header.tag < over_.processes(), "an unknown process answers");
-        std::uint64_t& due = due_.emplace(header.tag, header.context).first->second;
+        if (due_.find(header.tag) == nullptr) due_[header.tag] = header.context;
+        std::uint64_t& due = due_[header.tag];
         for (wire_reader packet(payload); !packet.empty(); --due)
             reports.push_back(rank_report::read(packet));
         complete_ += int{due == 0};
@@ -93,7 +95,7 @@ private:
     int asker_ = nobody;
     int parent_ = nobody;
     clock::time_point latest_;
-    std::map<int, std::uint64_t> due_;  // reports, of each process that has begun to answer
+    hash_map<int, std::uint64_t> due_;  // reports, of each process that has begun to answer
     int complete_ = 1;                  // answers, with its own
 };
 

@@ -1,9 +1,9 @@
 // Puts the reports of many ranks into a few lines, as a colleague would say them.
 #pragma once
 
+#include <weft/detail/base/hash_map.hpp>
+#include <weft/detail/base/search.hpp>
 #include <weft/detail/diagnosis/rank_report.hpp>
-
-#include <map>
 
 namespace weft::detail {
 
@@ -31,14 +31,16 @@ public:
     // `process_of` describes a rank's process.
     [[gnu::cold]] report_text(const std::vector<rank_report>& reports,
                               function_ref<std::string(int)> process_of)
-        : process_of_(process_of) {
-        for (const rank_report& each : reports) by_rank_.emplace(each.rank, &each);
+        : process_of_(process_of), reports_(reports) {
+        for (int place = 0; const rank_report& each : reports) places_[each.rank].push_back(place++);
+        for (const auto& [rank, places] : places_) ranks_.push_back(rank);
+        std::sort(ranks_.begin(), ranks_.end());
         for (const rank_report& each : reports)
             for (const int rank : each.late) late_[collective_of(each)].push_back(rank);
         for (auto& [collective, ranks] : late_) {
             std::sort(ranks.begin(), ranks.end());
             ranks.erase(std::unique(ranks.begin(), ranks.end()), ranks.end());
-            std::erase_if(ranks, [&, &own = collective](int rank) {
+            drop_if(ranks, [&, &own = collective](int rank) {
                 return find(rank) != nullptr && collective_of(*find(rank)) == own;
             });
         }
@@ -69,10 +71,11 @@ public:
 
     // Likewise, or nothing if no ranks are known to wait for one another.
     [[gnu::cold]] std::string cycle() const {
-        std::map<int, int> reached_from;
-        for (const auto& [start, report] : by_rank_) {
+        hash_map<int, int> reached_from;
+        for (const int start : ranks_) {
             int rank = start;
-            while (rank != no_rank && reached_from.emplace(rank, start).second) rank = awaited_by(rank);
+            for (; rank != no_rank && reached_from.find(rank) == nullptr; rank = awaited_by(rank))
+                reached_from[rank] = start;
             if (rank != no_rank && reached_from[rank] == start) return cycle_through(rank);
         }
         return {};
@@ -92,14 +95,18 @@ private:
     }
 
     const rank_report* find(int rank) const noexcept {
-        const auto found = by_rank_.find(rank);
-        return found != by_rank_.end() ? found->second : nullptr;
+        const std::vector<int>* const found = places_.find(rank);
+        return found != nullptr ? &report_at(found->front()) : nullptr;
+    }
+
+    const rank_report& report_at(int place) const noexcept {
+        return reports_[static_cast<std::size_t>(place)];
     }
 
     std::span<const int> peers_of(const rank_report& of) const noexcept {
         if (of.until.what != awaited::ranks) return {&of.until.peer, std::size_t{of.until.peer >= 0}};
-        const auto found = late_.find(collective_of(of));
-        return found != late_.end() ? found->second : std::span<const int>();
+        const std::vector<int>* const found = late_.find(collective_of(of));
+        return found != nullptr ? *found : std::span<const int>();
     }
 
     int awaited_by(int rank) const noexcept {
@@ -123,12 +130,16 @@ private:
 
     [[gnu::cold]] std::vector<group> fold(function_ref<std::string(const rank_report&)> key) const {
         std::vector<group> groups;
-        std::map<std::string, std::size_t> places;
-        for (const auto& [rank, report] : by_rank_) {
-            const auto [place, is_new] = places.emplace(key(*report), groups.size());
-            group& own = is_new ? groups.emplace_back(group{report}) : groups[place->second];
-            own.alike = own.alike && predicate(*report, false) == predicate(*own.first, false);
-            if (own.ranks.empty() || own.ranks.back() != rank) own.ranks.push_back(rank);
+        hash_map<std::string, std::size_t> numbers;  // of the groups, from 1
+        for (const int rank : ranks_) {
+            for (const int place : *places_.find(rank)) {
+                const rank_report& report = report_at(place);
+                std::size_t& number = numbers[key(report)];
+                if (number == 0) groups.push_back({&report}), number = groups.size();
+                group& own = groups[number - 1];
+                own.alike = own.alike && predicate(report, false) == predicate(*own.first, false);
+                if (own.ranks.empty() || own.ranks.back() != rank) own.ranks.push_back(rank);
+            }
         }
         return groups;
     }
@@ -213,21 +224,24 @@ private:
         constexpr std::size_t most_named = 6;
         std::vector<int> ranks{start};
         while (awaited_by(ranks.back()) != start) ranks.push_back(awaited_by(ranks.back()));
-        std::rotate(ranks.begin(), std::min_element(ranks.begin(), ranks.end()), ranks.end());
+        ranks[0] = *std::min_element(ranks.begin(), ranks.end());
+        for (std::size_t i = 1; i < ranks.size(); ++i) ranks[i] = awaited_by(ranks[i - 1]);
         std::string words = text("\n  the cycle: rank ", ranks[0], " waits for ");
         for (std::size_t i = 1; i < std::min(ranks.size(), most_named); ++i)
             words += text("rank ", ranks[i], ", which waits for ");
         words += ranks.size() == 1           ? "itself"
                  : ranks.size() > most_named ? text("the next, and so on through ", ranks.size(), " ranks")
                                              : text("rank ", ranks[0]);
-        const auto sends = [&](int rank) { return find(rank)->until.what == awaited::receiver; };
-        if (!std::all_of(ranks.begin(), ranks.end(), sends)) return words;
+        if (any_of(ranks, [&](int rank) { return find(rank)->until.what != awaited::receiver; }))
+            return words;
         return words + "\n  a send may wait for its receive: use sendrecv, or isend";
     }
 
     function_ref<std::string(int)> process_of_;
-    std::multimap<int, const rank_report*> by_rank_;
-    std::map<collective_key, std::vector<int>> late_;  // whom the ranks in each collective wait for
+    const std::vector<rank_report>& reports_;
+    std::vector<int> ranks_;                           // ascending
+    hash_map<int, std::vector<int>> places_;           // of each rank's reports
+    hash_map<collective_key, std::vector<int>> late_;  // whom the ranks in each collective wait for
 };
 
 }  // namespace weft::detail

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/detail/api/set_calls.hpp>
+#include <weft/detail/base/search.hpp>
 #include <weft/detail/diagnosis/debugger.hpp>
 #include <weft/detail/diagnosis/inquiry.hpp>
 #include <weft/detail/diagnosis/inspection.hpp>
@@ -129,9 +130,8 @@ private:
 
     [[gnu::cold]] void conclude() {
         std::vector<rank_report>& reports = inquiry_.reports;
-        std::erase_if(reports, [&](const rank_report& each) {
-            return each.rank < 0 || each.rank >= map_.world_size();
-        });
+        drop_if(reports,
+                [&](const rank_report& each) { return each.rank < 0 || each.rank >= map_.world_size(); });
         std::vector<int> silent;
         for (int process = 0; process < map_.processes(); ++process) {
             if (!inquiry_.is_silent(process)) continue;

@@ -6,6 +6,8 @@
 
 #include <map>
 
+#include <deque>
+
 namespace weft::detail {
 
 class process_file {

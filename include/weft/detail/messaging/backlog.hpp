@@ -5,6 +5,7 @@
 // receiver than its credit, unless matching in order requires it.
 #pragma once
 
+#include <weft/detail/base/search.hpp>
 #include <weft/detail/messaging/transfer.hpp>
 
 #include <optional>
@@ -41,8 +42,8 @@ public:
     // The receiver has forgotten the envelope. If messages have moved since it was told, they may have met
     // its need, so it is only told again.
     void on_demand(const envelope& key, const list<transfer>& sends) {
-        const auto found = std::ranges::find(envelopes_, key, &entry::key);
-        if (found == envelopes_.end() || std::exchange(found->told_at, std::nullopt) != changes_) return;
+        entry* const found = first_of(envelopes_, [&](const entry& each) { return each.key == key; });
+        if (found == nullptr || std::exchange(found->told_at, std::nullopt) != changes_) return;
         bool held = false;
         const std::size_t before = sends.count_while([&](const transfer& each) {
             return !(held = overlap(static_cast<const send_op&>(each).key(), key));
@@ -50,7 +51,7 @@ public:
         if (held)
             demanded_ = std::max(demanded_, before + sends_per_demand);
         else
-            envelopes_.erase(found);
+            drop_if(envelopes_, [&](const entry& each) { return each.key == key; });
     }
 
 private:
@@ -65,8 +66,7 @@ private:
     static constexpr std::size_t sends_per_demand = 256;
 
     void add(envelope key) {
-        if (std::ranges::any_of(envelopes_, [&](const entry& each) { return overlap(each.key, key); }))
-            return;
+        if (any_of(envelopes_, [&](const entry& each) { return overlap(each.key, key); })) return;
         if (envelopes_.size() >= most_tags) key.tag = any_tag;
         envelopes_.push_back({key});
     }
@@ -81,7 +81,7 @@ class peer_backlogs {
 public:
     void add(peer& from, const envelope& key) { held_.push_back({&from, key}), checked_.reset(); }
     void forget(const peer& from) {
-        std::erase_if(held_, [&](const entry& each) { return each.from == &from; });
+        drop_if(held_, [&](const entry& each) { return each.from == &from; });
     }
     void clear() noexcept { held_.clear(); }
 
@@ -98,9 +98,9 @@ public:
     }
 
     bool demand_if(auto needed, auto demand) {
-        return std::erase_if(held_, [&](const entry& each) {
-                   return needed(each.key) && (demand(*each.from, each.key), true);
-               }) != 0;
+        return drop_if(held_, [&](const entry& each) {
+            return needed(each.key) && (demand(*each.from, each.key), true);
+        });
     }
 
 private:

@@ -1,6 +1,7 @@
 // An endpoint: the engine that joins a router, an inbox and an outbox, and runs their rounds.
 #pragma once
 
+#include <weft/detail/api/owned.hpp>
 #include <weft/detail/messaging/give.hpp>
 #include <weft/detail/messaging/inbox.hpp>
 #include <weft/detail/messaging/local_rendezvous.hpp>
@@ -188,7 +189,7 @@ public:
     }
 
     process_state& process;
-    std::array<std::unique_ptr<service>, service::slots> services;
+    std::array<owned<service>, service::slots> services;
 
 private:
     list<transfer> underway_;  // transfers that wait for another endpoint, a helper or the link

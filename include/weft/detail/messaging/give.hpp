@@ -1,6 +1,7 @@
 // A send that owns its data. Within a process, a receive into a vector of the same type takes that over.
 #pragma once
 
+#include <weft/detail/api/owned.hpp>
 #include <weft/detail/messaging/transfer.hpp>
 
 namespace weft::detail {
@@ -35,7 +36,7 @@ public:
 
     // Destroys the operation that `start` returns once that has ended, however it does.
     void keep(std::size_t bytes, function_ref<operation*()> start) {
-        auto kept = std::make_unique<entry>(*this, charge_of(bytes));
+        auto kept = make_owned<entry>(*this, charge_of(bytes));
         kept->op.reset(start());
         if (operation& op = *kept->op; !op.done()) op.watcher = kept.release();
     }
@@ -58,7 +59,7 @@ private:
 
         given_sends& owner;
         const std::size_t charge;
-        std::unique_ptr<operation> op;
+        owned<operation> op;
     };
 
     static constexpr std::size_t most_bytes = std::size_t{1} << 30;

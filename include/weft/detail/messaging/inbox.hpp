@@ -1,6 +1,8 @@
 // The receiving side of an endpoint: it matches what arrives, and keeps what comes early.
 #pragma once
 
+#include <weft/detail/api/owned.hpp>
+#include <weft/detail/base/search.hpp>
 #include <weft/detail/messaging/outbox.hpp>
 
 namespace weft::detail {
@@ -92,7 +94,7 @@ public:
         const envelope key{header.context, header.source, header.tag};
         receive_op* const op = match(key);
         if (op == nullptr || op->group != nullptr)
-            return place(std::make_unique<message>(from, header.check, offer), key, op);
+            return place(make_owned<message>(from, header.check, offer), key, op);
         underway_.push_back(*op);
         fetch(from, *op, key, header.check, offer);
         out_.refund(from, offer.charge);
@@ -146,7 +148,7 @@ private:
 
     struct gated {
         receive_op* op;
-        std::unique_ptr<message> parked;  // matched while the gate was closed
+        owned<message> parked;  // matched while the gate was closed
     };
 
     // In a ping-pong the reply often comes a round or two before its receive, which then copies it once.
@@ -160,16 +162,16 @@ private:
 
     [[gnu::noinline]] void keep_eager(peer& from, const packet_header& header, byte_view data,
                                       receive_op* op) {
-        auto kept = std::make_unique<message>(
-            from, header.check,
-            announcement{.bytes = data.size(),
-                         .charge = static_cast<std::uint32_t>(charge_for(data.size()))});
+        auto kept =
+            make_owned<message>(from, header.check,
+                                announcement{.bytes = data.size(),
+                                             .charge = static_cast<std::uint32_t>(charge_for(data.size()))});
         copy_bytes(kept->copy.allocate(data.size()).data(), data.data(), data.size());
         place(std::move(kept), {header.context, header.source, header.tag}, op);
     }
 
     // Gives a message to its receive, or files it if it has none.
-    [[gnu::noinline]] void place(std::unique_ptr<message> kept, const envelope& key, receive_op* op,
+    [[gnu::noinline]] void place(owned<message> kept, const envelope& key, receive_op* op,
                                  bool first = false) {
         if (op != nullptr) {
             kept->entries[0].key = key;
@@ -191,9 +193,9 @@ private:
     }
 
     // For one that has left the matcher.
-    static std::unique_ptr<message> adopt(message& kept) noexcept {
+    static owned<message> adopt(message& kept) noexcept {
         if (list<message>::linked(kept)) list<message>::remove(kept);
-        return std::unique_ptr<message>(&kept);
+        return owned<message>(&kept);
     }
 
     // For an announced message, and a receive that is underway.
@@ -207,11 +209,11 @@ private:
         from.rendezvous->fetch(from, op, offer, op.admit(key, offer.bytes, check, offer.type));
     }
 
-    [[gnu::noinline]] void take(receive_op& op, std::unique_ptr<message> kept) {
+    [[gnu::noinline]] void take(receive_op& op, owned<message> kept) {
         if (!list<transfer>::linked(op)) underway_.push_back(op);
         if (op.group != nullptr) {
-            const auto watched = std::ranges::find(gated_, &op, &gated::op);
-            if (watched != gated_.end()) return void(watched->parked = std::move(kept));
+            gated* const watched = first_of(gated_, [&](const gated& each) { return each.op == &op; });
+            if (watched != nullptr) return void(watched->parked = std::move(kept));
         }
         if (kept->copy.data() != nullptr) {
             const std::size_t bytes = op.admit(kept->key(), kept->offer.bytes, kept->check, kept->offer.type);
@@ -224,7 +226,7 @@ private:
     }
 
     // If the members disagree, the message that their receive had matched is as if it had just come.
-    [[gnu::cold]] void pass_gate(receive_op& op, std::unique_ptr<message> parked) {
+    [[gnu::cold]] void pass_gate(receive_op& op, owned<message> parked) {
         if (op.group->state() == group_call::gate::open) {
             if (parked) take(op, std::move(parked));
             return;

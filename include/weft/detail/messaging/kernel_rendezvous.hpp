@@ -7,6 +7,8 @@
 // waits for a write that is under way. Only then do its operations end.
 #pragma once
 
+#include <weft/detail/base/hash_map.hpp>
+#include <weft/detail/base/search.hpp>
 #include <weft/detail/messaging/peer.hpp>
 #include <weft/detail/transport/network.hpp>
 
@@ -145,9 +147,8 @@ private:
     static host_route& route_of(const peer& other) noexcept { return static_cast<host_route&>(*other.way); }
 
     static void add(std::list<partner>& partners, peer& other, copy_board& board, const share& added) {
-        const auto found = std::ranges::find(partners, &other, &partner::other);
-        found != partners.end() ? found->shares.push_back(added)
-                                : partners.push_back({&other, &board, {added}});
+        partner* const found = first_of(partners, [&](const partner& each) { return each.other == &other; });
+        found != nullptr ? found->shares.push_back(added) : partners.push_back({&other, &board, {added}});
         ++route_of(other).copies().sent;
     }
 
@@ -201,7 +202,7 @@ private:
     const int own_rank_;
     std::list<partner> reading_;
     std::list<partner> writing_;
-    std::map<std::pair<int, int>, copy_choice> choices_;  // by sender and order of size
+    hash_map<std::pair<int, int>, copy_choice> choices_;  // by sender and order of size
 };
 
 }  // namespace weft::detail

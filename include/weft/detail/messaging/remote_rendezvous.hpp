@@ -8,6 +8,7 @@
 // Data that fits one packet goes in one: when it is cleared, or before that if credit comes back.
 #pragma once
 
+#include <weft/detail/base/hash_map.hpp>
 #include <weft/detail/messaging/kernel_rendezvous.hpp>
 #include <weft/detail/messaging/outbox.hpp>
 #include <weft/detail/messaging/stream.hpp>
@@ -25,7 +26,7 @@ public:
     std::size_t most_buffered(const peer& to) const noexcept override { return to.way->safe_payload(); }
 
     void announce(send_op& op, announcement& offer) override {
-        announced_.emplace(offer.ticket = ++tickets_, &op);
+        announced_[offer.ticket = ++tickets_] = &op;
         if (op.buffer.contiguous() && op.group == nullptr)
             offer.start = reinterpret_cast<std::uint64_t>(op.buffer.data);
     }
@@ -55,12 +56,14 @@ public:
                 clear_stream(from, op, offer.ticket, bytes, choice);
             return;
         }
-        const auto [found, first] = halves_.try_emplace({from.rank, offer.ticket}, half{&op, bytes});
-        if (first)
+        const half* const found = halves_.find({from.rank, offer.ticket});
+        if (found == nullptr) {
+            halves_[{from.rank, offer.ticket}] = {&op, bytes};
             return out_.send_control(from, {.kind = packet_kind::clear},
                                      read_only(raw(clearance{offer.ticket, 0, bytes})));
-        expect(found->second.receive == nullptr, "it announces a message twice");
-        join(from, op, bytes, halves_.extract(found).mapped().data, true);
+        }
+        expect(found->receive == nullptr, "it announces a message twice");
+        join(from, op, bytes, halves_.take({from.rank, offer.ticket}).data, true);
     }
 
     bool try_copy(peer& /*from*/, const announcement& /*offer*/, const region& /*into*/,
@@ -195,7 +198,7 @@ private:
         if (choice != nullptr) incoming->start = clock::now();
         {
             const std::scoped_lock lock(mutex_);
-            inbound_.emplace(reply.receiver_ticket, std::move(incoming));
+            inbound_[reply.receiver_ticket] = std::move(incoming);
         }
         wire_writer packet;
         packet.value(reply);
@@ -205,15 +208,15 @@ private:
 
     void on_invite(peer& from, wire_reader packet) {
         const auto terms = packet.value<kernel_rendezvous::invitation>();
-        const auto found = announced_.find(terms.ticket);
-        expect(found != announced_.end() && found->second->to == &from, "it invites to an unknown message");
-        kernel_.accept(from, *found->second, terms);
+        send_op* const* const found = announced_.find(terms.ticket);
+        expect(found != nullptr && (*found)->to == &from, "it invites to an unknown message");
+        kernel_.accept(from, **found, terms);
     }
 
     // A send that the kernel has failed stays announced, and may have gone through the ring by now.
     void end_copy(peer& other, const kernel_rendezvous::share& done, bool copied) {
         if (done.choice == nullptr) {
-            if (copied && announced_.erase(done.terms.ticket) != 0) done.op->deliver();
+            if (copied && announced_.erase(done.terms.ticket)) done.op->deliver();
         } else if (copied) {
             done.choice->note_kernel(done.start, done.terms.bytes, done.terms.portion < done.terms.bytes);
             done.op->deliver();
@@ -224,10 +227,11 @@ private:
 
     void on_data(peer& from, const packet_header& header, byte_view data) {
         const bool paid = header.check != 0;
-        const auto [found, first] = halves_.try_emplace({from.rank, header.context});
-        expect(first ? paid : found->second.receive != nullptr, "nobody has asked for its data");
-        if (first) return found->second.data.assign(data.begin(), data.end());
-        const half waiting = std::move(halves_.extract(found).mapped());
+        const std::pair key(from.rank, header.context);
+        const half* const found = halves_.find(key);
+        expect(found == nullptr ? paid : found->receive != nullptr, "nobody has asked for its data");
+        if (found == nullptr) return halves_[key].data.assign(data.begin(), data.end());
+        const half waiting = halves_.take(key);
         join(from, *waiting.receive, waiting.bytes, data, paid);
     }
 
@@ -239,12 +243,12 @@ private:
 
     void on_clear(peer& from, wire_reader packet) {
         const auto reply = packet.value<clearance>();
-        const auto found = announced_.find(reply.sender_ticket);
+        send_op* const* const found = announced_.find(reply.sender_ticket);
         const bool one_packet = reply.bytes <= most_buffered(from);
-        if (found == announced_.end() && one_packet) return;  // its data has crossed this packet
-        expect(found != announced_.end() && found->second->to == &from, "it clears an unknown message");
-        send_op& op = *found->second;
-        announced_.erase(found);
+        if (found == nullptr && one_packet) return;  // its data has crossed this packet
+        expect(found != nullptr && (*found)->to == &from, "it clears an unknown message");
+        send_op& op = **found;
+        announced_.erase(reply.sender_ticket);
         expect(reply.bytes <= op.buffer.size, "it clears more than was announced");
         if (one_packet) {
             op.buffer.size = reply.bytes;
@@ -305,10 +309,10 @@ private:
         expect(label.ticket >> index_shift < all_.size(), "a fragment is for an unknown endpoint");
         remote_rendezvous& owner = *all_[label.ticket >> index_shift];
         const std::scoped_lock lock(owner.mutex_);
-        const auto found = owner.inbound_.find(label.ticket);
-        expect(found != owner.inbound_.end(), "a fragment is of an unknown message");
-        std::shared_ptr<stream> incoming = found->second;
-        if (incoming->admit(label.offset, size)) owner.inbound_.erase(found);
+        const auto* const found = owner.inbound_.find(label.ticket);
+        expect(found != nullptr, "a fragment is of an unknown message");
+        std::shared_ptr<stream> incoming = *found;
+        if (incoming->admit(label.offset, size)) owner.inbound_.erase(label.ticket);
         return incoming;
     }
 
@@ -321,10 +325,10 @@ private:
     kernel_rendezvous kernel_{own_.world_rank()};
     std::list<outflow> outbound_;
     list<stream_piece> pieces_;
-    std::unordered_map<std::uint64_t, send_op*> announced_;
-    std::map<std::pair<int, std::uint64_t>, half> halves_;  // by sender and ticket
+    hash_map<std::uint64_t, send_op*> announced_;
+    hash_map<std::pair<int, std::uint64_t>, half> halves_;  // by sender and ticket
     std::mutex mutex_;                                      // against lanes
-    std::unordered_map<std::uint64_t, std::shared_ptr<stream>> inbound_;
+    hash_map<std::uint64_t, std::shared_ptr<stream>> inbound_;
 };
 
 }  // namespace weft::detail

@@ -1,6 +1,7 @@
 // A long message on its way between processes, in fragments that any lane may carry.
 #pragma once
 
+#include <weft/detail/api/owned.hpp>
 #include <weft/detail/base/wire.hpp>
 #include <weft/detail/messaging/transfer.hpp>
 
@@ -60,7 +61,7 @@ public:
     // operation, but has to wait for its lanes to shut theirs; so only they need access.
     static stream_piece* begin(list<stream_piece>& open, engine& carrier, std::shared_ptr<stream> of,
                                std::size_t size) {
-        auto made = std::make_unique<stream_piece>(std::move(of), size);
+        auto made = make_owned<stream_piece>(std::move(of), size);
         if (&made->stream_->owner != &carrier && !made->access_.emplace(carrier.job())) return nullptr;
         open.push_back(*made);
         return made.release();

@@ -1,6 +1,7 @@
 // The active-message calls of a comm, and how they plug into a process.
 #pragma once
 
+#include <weft/detail/api/owned.hpp>
 #include <weft/detail/one_sided/active_messages.hpp>
 #include <weft/detail/runtime/collective_calls.hpp>
 
@@ -132,7 +133,7 @@ inline bool post(comm_core& comm, const message_call& call, bool blocks) {
     into.calls.post = active_message_calls::post;
     into.calls.quiesce = active_message_calls::quiesce;
     for (const auto& each : into.endpoints)
-        each->core.services[service::active_messages] = std::make_unique<active_messages>(each->core);
+        each->core.services[service::active_messages] = make_owned<active_messages>(each->core);
 }
 
 }  // namespace weft::detail

@@ -1,7 +1,12 @@
 // An endpoint's active messages: a topic for each communicator and id, with room for each sender.
 #pragma once
 
+#include <weft/detail/api/owned.hpp>
+#include <weft/detail/base/hash_map.hpp>
+#include <weft/detail/base/search.hpp>
 #include <weft/detail/messaging/endpoint_core.hpp>
+
+#include <map>
 
 namespace weft::detail {
 
@@ -83,7 +88,8 @@ public:
         topic& about = found->second;
         const auto last = std::move(about.handler);  // what it has captured may call in here as it goes
         for (auto next = about.partners.begin(); next != about.partners.end();) {
-            auto& [rank, each] = *next++;
+            auto& [rank, each] = *next;
+            ++next;
             send_refund(about, rank, each);
             about.forget_if_settled(rank);
         }
@@ -128,7 +134,7 @@ public:
     }
 
     [[gnu::cold]] totals count(std::uint64_t context) {
-        totals sum = owners_.at(context).of_dropped_topics;
+        totals sum = owners_[context].of_dropped_topics;
         for (auto each = topics_.lower_bound({context, 0});
              each != topics_.end() && each->first.first == context; ++each) {
             const topic& one = each->second;
@@ -211,9 +217,9 @@ private:
         }
         bool is_handled() const noexcept { return handler && handler->is_set(); }
         bool is_idle() const noexcept {
-            const auto assembling = [](const auto& each) { return !each.second.parts.view().empty(); };
+            const auto assembling = [](const auto& each) { return !each.value.parts.view().empty(); };
             return !is_handled() && waiting.empty() && !list<topic>::linked(*this) &&
-                   std::ranges::none_of(partners, assembling);
+                   !any_of(partners, assembling);
         }
 
         std::pair<std::uint64_t, int> key;
@@ -222,7 +228,7 @@ private:
         std::uint64_t posted = 0;
         std::uint64_t arrived = 0;
         std::uint64_t handled = 0;
-        std::unordered_map<int, partner> partners;
+        hash_map<int, partner> partners;
         int last_rank = -1;
         partner* last = nullptr;
     };
@@ -298,14 +304,14 @@ private:
         decltype(topics_) dropped;  // last, since what a handler has captured may call in here as it goes
         for (auto next = topics_.begin(); next != topics_.end();) {
             const auto each = next++;
-            const auto of = owners_.find(each->first.first);
-            if (of != owners_.end() && of->second.communicator.expired() && each->second.is_idle())
+            const owner* const of = owners_.find(each->first.first);
+            if (of != nullptr && of->communicator.expired() && each->second.is_idle())
                 dropped.insert(topics_.extract(each));
         }
-        std::erase_if(owners_, [&](const auto& each) {
-            const auto left = topics_.lower_bound({each.first, 0});
-            return each.second.communicator.expired() &&
-                   (left == topics_.end() || left->first.first != each.first);
+        owners_.erase_if([&](const auto& each) {
+            const auto left = topics_.lower_bound({each.key, 0});
+            return each.value.communicator.expired() &&
+                   (left == topics_.end() || left->first.first != each.key);
         });
         recent_ = {};
         next_sweep_ = 2 * owners_.size() + topics_.size() + 16;
@@ -318,7 +324,7 @@ private:
 
     // False if the handler has been unset.
     bool handle(thread_state& me, topic& about) {
-        std::unique_ptr<message> next(&about.waiting.pop_front());
+        owned<message> next(&about.waiting.pop_front());
         running_ = about.handler.get();
         bool called = true;
         try {
@@ -346,7 +352,7 @@ private:
     list<topic> ready_;
     handler_slot* running_ = nullptr;
     std::shared_ptr<handler_slot> replaced_;  // keeps the running one, if it has set another in its place
-    std::unordered_map<std::uint64_t, owner> owners_;  // by context
+    hash_map<std::uint64_t, owner> owners_;   // by context
     std::size_t next_sweep_ = 0;
 };
 

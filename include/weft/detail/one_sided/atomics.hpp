@@ -39,7 +39,7 @@ template <class T>
     // Bytes are compared, since a NaN is not equal to itself and -0.0 is equal to +0.0.
     for (;;) {
         const T next = what == update::min ? weft::min(old, operand) : weft::max(old, operand);
-        if (std::ranges::equal(raw(next), raw(old)) || atom.compare_exchange_weak(old, next)) break;
+        if (as_text(raw(next)) == as_text(raw(old)) || atom.compare_exchange_weak(old, next)) break;
     }
     return old;
 }

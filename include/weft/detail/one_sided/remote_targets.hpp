@@ -1,6 +1,8 @@
 // One rank's way to the parts of a window that are in other processes.
 #pragma once
 
+#include <weft/detail/base/hash_map.hpp>
+#include <weft/detail/base/search.hpp>
 #include <weft/detail/one_sided/window_server.hpp>
 
 namespace weft::detail {
@@ -51,7 +53,7 @@ public:
 
     // Of one world rank, or with no_rank of all.
     void begin_flush(int only) {
-        std::erase_if(unflushed_, [&](target* each) {
+        drop_if(unflushed_, [&](target* each) {
             if (only != no_rank && each->world_rank != only) return false;
             if (std::exchange(each->unflushed_puts, false) && !at_.link()->flush(each->world_rank, this))
                 ++pending_;
@@ -83,7 +85,7 @@ private:
     void complete() noexcept override { --pending_; }
 
     endpoint_core& at_;
-    std::unordered_map<int, target> targets_;
+    hash_map<int, target> targets_;
     target* recent_ = nullptr;
     std::vector<target*> unflushed_;
     int pending_ = 0;

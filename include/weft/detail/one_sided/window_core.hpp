@@ -1,6 +1,7 @@
 // What is behind a window: one rank's accesses, in bytes, by whichever way reaches the target.
 #pragma once
 
+#include <weft/detail/api/owned.hpp>
 #include <weft/detail/one_sided/remote_access.hpp>
 #include <weft/detail/one_sided/remote_targets.hpp>
 #include <weft/detail/one_sided/window_memory.hpp>
@@ -249,7 +250,7 @@ private:
         // Under one hold, so that another agent's flush sees both the mark and the access, or neither.
         return core_.enter(name, [&] {
             remote_targets::target& there = reach(rank);
-            auto op = std::make_unique<remote_access>(at_, name, way, local, there.memory, remote);
+            auto op = make_owned<remote_access>(at_, name, way, local, there.memory, remote);
             if (way == direction::put) remote_->mark(there, &remote_targets::target::unflushed_puts);
             const auto start = [this](remote_access& made) { made.start(accesses_); };
             if (observed)

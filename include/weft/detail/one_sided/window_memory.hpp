@@ -1,6 +1,7 @@
 // The memory of a window on all its ranks, and how they come by it.
 #pragma once
 
+#include <weft/detail/api/owned.hpp>
 #include <weft/detail/one_sided/window_server.hpp>
 #include <weft/detail/runtime/new_comms.hpp>
 
@@ -57,8 +58,8 @@ private:
 struct window_table {
     struct segment {
         std::size_t bytes = 0;
-        std::byte* start = nullptr;               // in this process
-        std::unique_ptr<word_waiters> waiters{};  // likewise
+        std::byte* start = nullptr;     // in this process
+        owned<word_waiters> waiters{};  // likewise
         std::shared_ptr<exposed_memory> memory{};
         byte_view key{};  // in another process; a rank unpacks it on first use
     };
@@ -75,8 +76,8 @@ inline void run_on(const comm_handle& comm, const collective_arguments& call) {
 
 // An endpoint has one from its first window that spans processes.
 inline window_server& server_of(const comm_core& comm) {
-    std::unique_ptr<service>& own = comm.at.services[service::windows];
-    if (!own) own = std::make_unique<window_server>(comm.at);
+    owned<service>& own = comm.at.services[service::windows];
+    if (!own) own = make_owned<window_server>(comm.at);
     return static_cast<window_server&>(*own);
 }
 
@@ -89,7 +90,7 @@ inline std::shared_ptr<exposed_memory> allocate_segment(const comm_core& comm, s
     if (comm.ranks->in_one_process()) return private_memory::make(bytes);
     std::shared_ptr<exposed_memory> memory =
         comm.enter("window", [&] { return comm.at.link()->expose(bytes); });
-    if (memory) std::ranges::fill(memory->bytes, std::byte{});
+    if (memory) std::fill(memory->bytes.begin(), memory->bytes.end(), std::byte{});
     return memory;
 }
 
@@ -182,7 +183,7 @@ inline std::shared_ptr<const window_table> allocate_window(const comm_handle& co
     own.memory = allocate_segment(core, count, element);
     own.bytes = count * element;
     own.start = own.memory ? own.memory->bytes.data() : nullptr;
-    own.waiters = std::make_unique<word_waiters>(core.at);
+    own.waiters = make_owned<word_waiters>(core.at);
 
     const std::uint64_t serial = agree_on_window(comm, count, type, own.memory != nullptr);
     if (core.ranks->in_one_process()) return table;

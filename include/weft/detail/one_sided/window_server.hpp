@@ -3,6 +3,7 @@
 // UCX's own atomics fail in the error mode that weft needs, and would not be atomic against a processor's.
 #pragma once
 
+#include <weft/detail/base/hash_map.hpp>
 #include <weft/detail/messaging/endpoint_core.hpp>
 #include <weft/detail/one_sided/atomics.hpp>
 
@@ -45,7 +46,7 @@ public:
 
     // The reply goes to `into`, which lasts until it has or the job has halted.
     std::uint64_t expect_answer(answer& into) {
-        answers_.emplace(++tickets_, &into);
+        answers_[++tickets_] = &into;
         return tickets_;
     }
 
@@ -137,12 +138,12 @@ private:
 
     std::byte* target(const packet_header& header, std::size_t offset, std::size_t size,
                       std::size_t alignment) {
-        const auto found = windows_.find(header.context);
-        expect(found != windows_.end(), "it is for an unknown window");
-        const std::size_t bytes = found->second.bytes;
+        const served* const found = windows_.find(header.context);
+        expect(found != nullptr, "it is for an unknown window");
+        const std::size_t bytes = found->bytes;
         expect(offset <= bytes && size <= bytes - offset && offset % alignment == 0 && size % alignment == 0,
                "it reaches outside its window");
-        return found->second.memory->bytes.data() + offset;
+        return found->memory->bytes.data() + offset;
     }
 
     static update known_update(std::uint64_t what) {
@@ -180,15 +181,16 @@ private:
     }
 
     void take_reply(const order& lead) {
-        const auto waiting = answers_.extract(lead.ticket);
-        expect(!waiting.empty(), "it answers nothing that was asked");
-        *waiting.mapped() = {true, lead.operand};
+        answer** const waiting = answers_.find(lead.ticket);
+        expect(waiting != nullptr, "it answers nothing that was asked");
+        **waiting = {true, lead.operand};
+        answers_.erase(lead.ticket);
     }
 
     endpoint_core& at_;
-    std::unordered_map<std::uint64_t, served> windows_;
-    std::unordered_map<std::uint64_t, answer*> answers_;
-    std::map<std::pair<int, std::uint64_t>, std::vector<word_update>> batches_;  // by world rank and window
+    hash_map<std::uint64_t, served> windows_;
+    hash_map<std::uint64_t, answer*> answers_;
+    hash_map<std::pair<int, std::uint64_t>, std::vector<word_update>> batches_;  // by world rank and window
     clock::time_point empty_at_;  // the bucket has filled since
     std::uint64_t tickets_ = 0;
 };

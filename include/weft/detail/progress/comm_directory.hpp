@@ -3,10 +3,10 @@
 #pragma once
 
 #include <weft/detail/api/function_ref.hpp>
+#include <weft/detail/base/hash_map.hpp>
 #include <weft/error.hpp>
 
 #include <cstdint>
-#include <map>
 #include <mutex>
 
 namespace weft::detail {
@@ -76,15 +76,14 @@ public:
     // Calls use(listing, name) if the comm still exists. Any of its contexts finds it.
     void find(std::uint64_t context, function_ref<void(const comm_listing&, const std::string&)> use) {
         const std::scoped_lock lock(mutex_);
-        if (const auto found = listings_.find(comm_id_of(context)); found != listings_.end())
-            use(*found->second, found->second->name_);
+        if (const auto* const found = listings_.find(comm_id_of(context))) use(**found, (*found)->name_);
     }
 
 private:
     friend class comm_listing;
 
     std::mutex mutex_;
-    std::map<std::uint64_t, const comm_listing*> listings_;
+    hash_map<std::uint64_t, const comm_listing*> listings_;
 };
 
 [[gnu::cold]] inline comm_listing::comm_listing(comm_directory& in, std::uint64_t context, int first,

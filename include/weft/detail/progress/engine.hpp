@@ -2,6 +2,7 @@
 // is the overlay, which has no agents.
 #pragma once
 
+#include <weft/detail/base/search.hpp>
 #include <weft/detail/progress/comm_directory.hpp>
 #include <weft/detail/progress/job_state.hpp>
 #include <weft/detail/progress/mailbox.hpp>
@@ -162,7 +163,7 @@ public:
         if (std::erase(agents_, &agent) == 0) return;
         agent.ended = true;
         const auto same_thread = [&](const attachment* other) { return other->thread == agent.thread; };
-        if (std::ranges::none_of(agents_, same_thread)) give_up(agent.thread);
+        if (!any_of(agents_, same_thread)) give_up(agent.thread);
     }
 
     [[gnu::cold]] void set_level(thread_level level) {
@@ -229,7 +230,7 @@ protected:
 
 private:
     bool has_agent_besides(const thread_state* thread) const noexcept {
-        return std::ranges::any_of(agents_, [&](const attachment* agent) { return agent->thread != thread; });
+        return any_of(agents_, [&](const attachment* agent) { return agent->thread != thread; });
     }
 
     void keep(const thread_state* thread) noexcept {

@@ -1,10 +1,10 @@
 // One operation of an agent group: the members' calls join here, and find work to share.
 #pragma once
 
+#include <weft/detail/api/owned.hpp>
+#include <weft/detail/base/hash_map.hpp>
 #include <weft/detail/progress/operation.hpp>
 #include <weft/detail/progress/task.hpp>
-
-#include <deque>
 
 namespace weft::detail {
 
@@ -72,7 +72,7 @@ public:
     task_queue& tasks() noexcept { return tasks_; }
 
     // By member 0, holding the endpoint, before it starts `work` and before it joins.
-    [[gnu::cold]] void adopt(std::unique_ptr<operation> work, bool delegated) noexcept {
+    [[gnu::cold]] void adopt(owned<operation> work, bool delegated) noexcept {
         const std::scoped_lock lock(mutex_);
         work->watcher = this;
         work_ = std::move(work);
@@ -85,8 +85,8 @@ public:
     // Whether this call is on the endpoint of the first. Only then may member 0 start anything.
     bool is_at(const engine& owner) const noexcept { return owner_.get() == &owner; }
 
-    [[gnu::cold]] std::unique_ptr<operation> join(int index, group_signature call, engine* lane) {
-        auto own = std::make_unique<member_op>(shared_from_this(), index, call.cancellable);
+    [[gnu::cold]] owned<operation> join(int index, group_signature call, engine* lane) {
+        auto own = make_owned<member_op>(shared_from_this(), index, call.cancellable);
         const std::scoped_lock lock(mutex_);
         if (lane != nullptr) lanes_.push_back(lane);
         if (first_.comm == nullptr) first_ = call;
@@ -195,7 +195,7 @@ private:
     std::optional<cause> fault_;
     std::vector<member_op*> members_;
     std::vector<engine*> lanes_;
-    std::unique_ptr<operation> work_;
+    owned<operation> work_;
     std::shared_ptr<group_call> keep_alive_;  // while work_ runs
     const std::shared_ptr<engine> owner_;
     std::atomic<gate> gate_{gate::closed};
@@ -210,10 +210,10 @@ public:
     group_state(group_state&&) = delete;
 
     ~group_state() {
-        for (const auto& [call, missing] : forming_)
-            call->resign(
+        for (const auto& [number, each] : forming_)
+            each.call->resign(
                 {errc::cancelled, "weft: agent group: it was destroyed before all members had called"},
-                missing);
+                each.missing);
     }
 
     // The operation that this member's next call joins.
@@ -221,15 +221,14 @@ public:
         const std::scoped_lock lock(mutex_);
         const int size = static_cast<int>(calls_.size());
         std::uint64_t& calls = calls_[static_cast<std::size_t>(index)];
-        const std::size_t place = calls - formed_;
-        if (place == forming_.size())
-            forming_.push_back({std::make_shared<group_call>(size, std::move(owner)), size});
-        ++calls;
-        std::shared_ptr<group_call> joined = forming_[place].call;
-        if (--forming_[place].missing == 0) {
-            forming_.pop_front();
-            ++formed_;
+        forming* next = forming_.find(calls);
+        if (next == nullptr) {
+            forming first{std::make_shared<group_call>(size, std::move(owner)), size};
+            next = &(forming_[calls] = std::move(first));
         }
+        std::shared_ptr<group_call> joined = next->call;
+        if (--next->missing == 0) forming_.erase(calls);
+        ++calls;
         return joined;
     }
 
@@ -240,9 +239,8 @@ private:
     };
 
     std::mutex mutex_;
-    std::vector<std::uint64_t> calls_;  // by each member
-    std::uint64_t formed_ = 0;          // operations that all have called
-    std::deque<forming> forming_;
+    std::vector<std::uint64_t> calls_;          // by each member
+    hash_map<std::uint64_t, forming> forming_;  // by the number of calls before
 };
 
 inline group_call::gate gate_of(const group_call* group) noexcept {

@@ -1,6 +1,7 @@
 // How a job ends early, and how its threads agree that nobody touches a buffer any more.
 #pragma once
 
+#include <weft/detail/base/search.hpp>
 #include <weft/detail/progress/background.hpp>
 #include <weft/detail/progress/goal.hpp>
 #include <weft/detail/progress/thread_state.hpp>
@@ -39,7 +40,7 @@ public:
     // Once this is true of a halted job, operations may fail and give their buffers back.
     bool quiet() const noexcept { return halted_ && !in_access(); }
     bool in_access() const noexcept {
-        return std::ranges::any_of(stripes_, [](const stripe& each) { return each.count != 0; });
+        return any_of(stripes_, [](const stripe& each) { return each.count != 0; });
     }
 
     // These are set before any thread waits.

@@ -1,6 +1,7 @@
 // Seeing operations to their end: waiting for them, testing them, cancelling them and giving them up.
 #pragma once
 
+#include <weft/detail/api/owned.hpp>
 #include <weft/detail/progress/operation.hpp>
 #include <weft/detail/progress/wait.hpp>
 
@@ -228,7 +229,7 @@ inline constexpr request_calls request_table{
 };
 
 // What a request is made of.
-inline operation_state* hand_out(std::unique_ptr<operation> op) noexcept {
+inline operation_state* hand_out(owned<operation> op) noexcept {
     op->calls = &request_table;
     return op.release();
 }

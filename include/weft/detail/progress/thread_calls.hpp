@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/detail/api/entry_point.hpp>
+#include <weft/detail/api/owned.hpp>
 #include <weft/detail/api/thread_calls.hpp>
 #include <weft/detail/progress/group_call.hpp>
 #include <weft/detail/progress/requests.hpp>
@@ -90,13 +91,13 @@ WEFT_ENTRY_POINT void finish_event(std::shared_ptr<event_state> event, bool canc
 WEFT_ENTRY_POINT request next_event(const std::shared_ptr<event_state>& event) {
     const std::scoped_lock lock(event->mutex);
     if (std::exchange(event->unclaimed, false)) return request(status{});
-    auto op = std::make_unique<event_op>(event);
+    auto op = make_owned<event_op>(event);
     event->waiting.push_back(*op);
     return request(hand_out(std::move(op)));
 }
 
 WEFT_ENTRY_POINT request make_polled_request(std::function<bool()> poll) {
-    return request(hand_out(std::make_unique<polled_op>(std::move(poll))));
+    return request(hand_out(make_owned<polled_op>(std::move(poll))));
 }
 
 WEFT_ENTRY_POINT bool progress_this_thread() { return progress_once(thread_state::get()); }

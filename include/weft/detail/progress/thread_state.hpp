@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/detail/base/recycler.hpp>
+#include <weft/detail/base/search.hpp>
 #include <weft/detail/progress/cores.hpp>
 #include <weft/detail/progress/sleeper.hpp>
 
@@ -40,9 +41,8 @@ public:
     }
 
     void prune() noexcept {
-        const auto removed =
-            std::erase_if(attachments_, [](const auto& entry) { return entry->ended.load(); });
-        if (removed != 0 && attachments_.empty()) cores::add_threads(-1);
+        const bool removed = drop_if(attachments_, [](const auto& entry) { return entry->ended.load(); });
+        if (removed && attachments_.empty()) cores::add_threads(-1);
         single_ = attachments_.size() == 1;
     }
 
@@ -56,9 +56,9 @@ public:
 
     // The newest attachment that `wanted` accepts, or null.
     const attachment* find(auto wanted) const noexcept {
-        const auto found = std::find_if(attachments_.rbegin(), attachments_.rend(),
-                                        [&](const auto& entry) { return !entry->ended && wanted(*entry); });
-        return found != attachments_.rend() ? found->get() : nullptr;
+        for (std::size_t i = attachments_.size(); i-- > 0;)
+            if (!attachments_[i]->ended && wanted(*attachments_[i])) return attachments_[i].get();
+        return nullptr;
     }
 
     bool attached_to(const engine& endpoint) const noexcept {

@@ -1,6 +1,7 @@
 // The collective calls of a comm, from their arguments to its queue.
 #pragma once
 
+#include <weft/detail/api/owned.hpp>
 #include <weft/detail/collectives/algorithms.hpp>
 #include <weft/detail/runtime/comm_core.hpp>
 
@@ -78,8 +79,8 @@ struct comm_collective final : collective_op {
         .tag = given.op.is_reproducible(),
         .shape = digest(given.in_counts, digest(given.out_counts, given.type.size())),
         .reduction = static_cast<int>(op_traits(given.op.traits()).standard)};
-    const auto make = [&](group_call* group) -> std::unique_ptr<operation> {
-        auto op = std::make_unique<comm_collective>(comm, given);
+    const auto make = [&](group_call* group) -> owned<operation> {
+        auto op = make_owned<comm_collective>(comm, given);
         op->callable = std::move(callable);
         op->group = group;
         return op;
@@ -139,7 +140,7 @@ inline void run(comm_core& comm, const collective_arguments& given) {
 
 inline request start(comm_core& comm, const collective_arguments& given, kept_callable callable) {
     if (given.who.group != nullptr) return join(comm, given, std::move(callable), false);
-    auto op = std::make_unique<comm_collective>(comm, given);
+    auto op = make_owned<comm_collective>(comm, given);
     op->callable = std::move(callable);
     return request(comm.launch(std::move(op), seen(given), [&](comm_collective& made) { made.start(comm); }));
 }

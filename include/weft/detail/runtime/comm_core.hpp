@@ -1,6 +1,7 @@
 // What is behind a comm: whose rank it is, and how an operation gets from a call to its endpoint.
 #pragma once
 
+#include <weft/detail/api/owned.hpp>
 #include <weft/detail/progress/requests.hpp>
 #include <weft/detail/runtime/observation.hpp>
 
@@ -80,7 +81,7 @@ public:
 
     // Starts a nonblocking operation with `start(op)`.
     template <class Op>
-    [[gnu::always_inline]] operation_state* launch(std::unique_ptr<Op> op, const observed_call& seen,
+    [[gnu::always_inline]] operation_state* launch(owned<Op> op, const observed_call& seen,
                                                    auto start) const {
         return enter(
             seen.name, [&]() __attribute__((always_inline)) {
@@ -94,16 +95,16 @@ public:
 
     // A member's call. `make` checks its arguments and makes the group's operation, which only member 0
     // starts.
-    [[gnu::cold, gnu::noinline]] operation_state* join_group(
-        group_member who, bool blocks, const observed_call& seen, group_signature call,
-        function_ref<std::unique_ptr<operation>(group_call*)> make,
-        function_ref<void(operation&)> start) const {
+    [[gnu::cold, gnu::noinline]] operation_state* join_group(group_member who, bool blocks,
+                                                             const observed_call& seen, group_signature call,
+                                                             function_ref<owned<operation>(group_call*)> make,
+                                                             function_ref<void(operation&)> start) const {
         const std::shared_ptr<group_call> group = who.group->next_call(who.index, {owner, &at});
         try {
             if (blocks) require_waiting_allowed(seen.name);
             if (who.index == 0) at.require_agent(seen.name);
             at.job().check(site(seen.name));
-            std::unique_ptr<operation> op = make(group.get());
+            owned<operation> op = make(group.get());
             if (who.index == 0 && group->is_at(at)) {
                 operation& started = *op;
                 if (!blocks) at.begin_delegation();
@@ -161,9 +162,8 @@ private:
         return result;
     }
 
-    [[gnu::noinline]] std::unique_ptr<operation> watch(std::unique_ptr<operation> op,
-                                                       observed_call seen) const {
-        return std::make_unique<observed_op>(std::move(op), observation(state, ranks, observed_name_, seen));
+    [[gnu::noinline]] owned<operation> watch(owned<operation> op, observed_call seen) const {
+        return make_owned<observed_op>(std::move(op), observation(state, ranks, observed_name_, seen));
     }
 
     // Another endpoint of this set that the calling thread drives, if there is one.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/composite.hpp>
+#include <weft/detail/api/owned.hpp>
 #include <weft/detail/runtime/comm_core.hpp>
 
 namespace weft::detail {
@@ -13,7 +14,7 @@ public:
         if (!steps) refuse(comm.site(name), errc::invalid_argument, "the composite is null");
         const observed_call seen{operation_kind::collective, name};
         const auto make = [&](group_call* group) {
-            return std::make_unique<composite_op>(comm, name, std::move(steps), group);
+            return make_owned<composite_op>(comm, name, std::move(steps), group);
         };
         const auto begin = [](operation& op) { static_cast<composite_op&>(op).begin(); };
         if (who.group == nullptr) return request(comm.launch(make(nullptr), seen, begin));

@@ -3,12 +3,12 @@
 
 #include <weft/bootstrap/bootstrap.hpp>
 #include <weft/detail/api/function_ref.hpp>
+#include <weft/detail/base/hash_map.hpp>
+#include <weft/detail/base/search.hpp>
 #include <weft/detail/bootstrap/environment.hpp>
 #include <weft/detail/bootstrap/host.hpp>
 #include <weft/detail/bootstrap/launched_job.hpp>
 #include <weft/detail/collectives/rank_map.hpp>
-
-#include <map>
 
 namespace weft::detail {
 
@@ -108,12 +108,14 @@ inline void check_agreement(const process_info& own, const process_info& other, 
 
 // Every process's process_info. Throws, in all of them alike, unless all have started and agree.
 [[gnu::cold]] inline std::vector<process_info> exchange_info(const bootstrap& job, const process_info& own) {
-    std::vector<process_info> all;
+    std::vector<process_info> all(static_cast<std::size_t>(job.size));
     if (job.size == 1) {
-        all.push_back(own);
+        all[0] = own;
     } else {
         for (int process = 0; const byte_vector& encoded : gather_all(job, own.encode())) {
-            check_agreement(own, all.emplace_back(process_info::decode(encoded, process)), process);
+            check_agreement(own,
+                            all[static_cast<std::size_t>(process)] = process_info::decode(encoded, process),
+                            process);
             ++process;
         }
     }
@@ -128,7 +130,7 @@ inline void check_agreement(const process_info& own, const process_info& other, 
 
 // Each CPU, and each quota, is divided evenly among the processes that may use it. At least 1.
 [[gnu::cold]] inline int share_of_cores(const std::vector<process_info>& all, const host_info& own) {
-    std::map<int, int> users;
+    hash_map<int, int> users;
     for (const process_info& each : all) {
         if (each.host.kernel != own.kernel) continue;
         for (const int cpu : each.host.allowed.cpus) ++users[cpu];
@@ -136,8 +138,8 @@ inline void check_agreement(const process_info& own, const process_info& other, 
     double cores = 1e-6;  // three thirds must not round down
     for (const int cpu : own.allowed.cpus) cores += 1.0 / users[cpu];
     for (const cpu_quota& quota : own.quotas) {
-        const auto under = std::ranges::count_if(
-            all, [&](const process_info& each) { return each.host.is_under(quota, own); });
+        const auto under =
+            count_of(all, [&](const process_info& each) { return each.host.is_under(quota, own); });
         cores = std::min(cores, static_cast<double>(quota.millicores) / 1000 / static_cast<double>(under));
     }
     return std::max(1, static_cast<int>(cores));
@@ -145,12 +147,13 @@ inline void check_agreement(const process_info& own, const process_info& other, 
 
 [[gnu::cold]] inline job_map map_job(const std::vector<process_info>& all, int own) {
     job_map job{own, {0}, {}};
-    std::map<std::string, int> first_on;
+    hash_map<std::string_view, int> first_on;
     for (const process_info& each : all) {
         expect(each.count >= 0, "a process has no count");
         if (each.count > max_world_size - job.starts.back())
             raise(errc::limit_exceeded, "a job can have ", max_world_size, " endpoints at most");
-        job.hosts.push_back(first_on.try_emplace(each.host.kernel, job.processes()).first->second);
+        if (first_on.find(each.host.kernel) == nullptr) first_on[each.host.kernel] = job.processes();
+        job.hosts.push_back(first_on[each.host.kernel]);
         job.starts.push_back(job.starts.back() + each.count);
     }
     return job;
@@ -179,13 +182,14 @@ struct roster {
     [[gnu::cold]] roster(std::vector<process_info> all, int own) : map(map_job(all, own)) {
         const process_info& self = all[static_cast<std::size_t>(own)];
         cores = cores_left(all, self);
-        std::map<std::string_view, int> numbers;
+        hash_map<std::string_view, int> numbers;
         for (const process_info& each : all) {
             shares_memory.push_back(each.host.shares_memory_with(self.host));
-            const auto [entry, is_new] =
-                numbers.try_emplace(each.host.name, static_cast<int>(numbers.size()));
-            if (is_new) names_.push_back(each.host.name);
-            name_numbers_.push_back(entry->second);
+            if (numbers.find(each.host.name) == nullptr) {
+                numbers[each.host.name] = static_cast<int>(names_.size());
+                names_.push_back(each.host.name);
+            }
+            name_numbers_.push_back(numbers[each.host.name]);
         }
         if (self.addresses.empty()) return;
         const auto table = std::make_shared<std::vector<std::vector<byte_vector>>>();
@@ -243,8 +247,8 @@ private:
     attempt([&] { launcher_claim::make(), own.host = host_info::of_this_process(); });
     if (count) attempt([&] { decide(*count); });
     std::vector<process_info> all = exchange(job.publish && !launched_job::has_stale_publish(job));
-    const auto publishers = std::ranges::count(all, true, &process_info::publishes);
-    if (std::ranges::count(all, process_info::undecided, &process_info::count) > 0 ||
+    const auto publishers = count_of(all, [](const process_info& each) { return each.publishes; });
+    if (any_of(all, [](const process_info& each) { return each.count == process_info::undecided; }) ||
         (publishers > 0 && publishers < job.size)) {
         if (!count) attempt([&] { decide(share_of_cores(all, own.host)); });
         all = exchange(publishers == job.size);

@@ -1,6 +1,7 @@
 // The point-to-point calls of a comm.
 #pragma once
 
+#include <weft/detail/api/owned.hpp>
 #include <weft/detail/messaging/checked_send.hpp>
 #include <weft/detail/runtime/comm_core.hpp>
 
@@ -66,7 +67,7 @@ inline operation_state* try_irecv(comm_core& comm, std::byte* data, std::size_t 
     if (!is_usual(comm, thread_state::current(), tag)) return nullptr;
     auto* const op = new receive_op(comm.at, "irecv", {data, bytes}, {comm.context, from, tag}, sizes);
     comm.at.start(*op);
-    return hand_out(std::unique_ptr<operation>(op));
+    return hand_out(owned<operation>(op));
 }
 
 // try_send() for any agent. Where all is as usual, the caller has tried that already.
@@ -121,15 +122,14 @@ using comm_checked_send = checked_send<comm_send>;
 
 // A nonblocking transfer has its own copy of a layout.
 template <class Transfer>
-[[gnu::always_inline]] inline std::unique_ptr<Transfer> make(const comm_core& comm,
-                                                             const message_call& call) {
+[[gnu::always_inline]] inline owned<Transfer> make(const comm_core& comm, const message_call& call) {
     struct with_pattern final : Transfer {
         [[gnu::noinline]] with_pattern(const comm_core& comm, const message_call& call)
             : Transfer(comm, call) {}
         pattern kept = *std::exchange(this->buffer.layout, &kept);
     };
-    return std::unique_ptr<Transfer>(call.memory.contiguous() ? new Transfer(comm, call)
-                                                              : new with_pattern(comm, call));
+    return owned<Transfer>(call.memory.contiguous() ? new Transfer(comm, call)
+                                                    : new with_pattern(comm, call));
 }
 
 template <class Transfer>
@@ -163,9 +163,9 @@ template <class Transfer>
                               .tag = call.tag};
     if (!call.memory.contiguous()) signature.shape = call.memory.layout->digest();
     const bool checked = !receives && comm.at.process.checking;
-    const auto make_for = [&](group_call* group) -> std::unique_ptr<operation> {
+    const auto make_for = [&](group_call* group) -> owned<operation> {
         check(comm, call, receives);
-        std::unique_ptr<transfer> op;
+        owned<transfer> op;
         if (checked)
             op = make<comm_checked_send>(comm, call);
         else
@@ -264,8 +264,8 @@ inline void give(comm_core& comm, message_call call) {
     const int world = comm.world_rank(call.peer);
     call.synchronous = comm.at.process.endpoints.find(world) != nullptr;
     const auto start = [&] {
-        auto op = std::make_unique<give_op>(comm.at, call, header_of(comm, call.tag), world,
-                                            comm.at.process.checking);
+        auto op =
+            make_owned<give_op>(comm.at, call, header_of(comm, call.tag), world, comm.at.process.checking);
         return static_cast<operation*>(comm.launch(std::move(op), seen(operation_kind::send, call),
                                                    [&](give_op& own) { comm.at.start(own); }));
     };

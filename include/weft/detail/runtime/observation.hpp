@@ -1,6 +1,7 @@
 // Tells a profile's observer about one operation.
 #pragma once
 
+#include <weft/detail/api/owned.hpp>
 #include <weft/detail/runtime/process.hpp>
 
 namespace weft::detail {
@@ -58,7 +59,7 @@ private:
 // Stands in for a nonblocking operation, to see its end.
 class observed_op final : public operation, completion {
 public:
-    observed_op(std::unique_ptr<operation> inner, observation seen) noexcept
+    observed_op(owned<operation> inner, observation seen) noexcept
         : operation(inner->owner), inner_(std::move(inner)), seen_(std::move(seen)) {
         inner_->watcher = this;
     }
@@ -75,7 +76,7 @@ private:
         finish();
     }
 
-    std::unique_ptr<operation> inner_;
+    owned<operation> inner_;
     observation seen_;
 };
 

@@ -1,6 +1,8 @@
 // One process's part of a job, from its start to its end. Comms and agents share it, and may outlive its set.
 #pragma once
 
+#include <weft/detail/api/owned.hpp>
+#include <weft/detail/base/search.hpp>
 #include <weft/detail/bootstrap/exit.hpp>
 #include <weft/detail/collectives/queue.hpp>
 #include <weft/detail/diagnosis/watchdog.hpp>
@@ -62,8 +64,8 @@ public:
         shared.endpoints.first_rank = map.start(map.process);
         shared.endpoints.world_size = map.world_size();
         for (int index = 0; index < map.count(map.process); ++index)
-            endpoints.push_back(std::make_unique<endpoint_state>(
-                *this, shared, map.start(map.process) + index, given.thread_level));
+            endpoints.push_back(make_owned<endpoint_state>(*this, shared, map.start(map.process) + index,
+                                                           given.thread_level));
         if (profile.plug_in != nullptr) profile.plug_in(*this);
         start_overlay(links.empty() ? nullptr : connect(std::move(links)));
         background::get().add({shared_from_this(), &shared.engines});
@@ -127,9 +129,9 @@ public:
     const pid_t creator = ::getpid();
     std::atomic<int> running{0};  // calls of run()
     rank_map_registry rank_maps;
-    std::vector<std::unique_ptr<endpoint_state>> endpoints;
+    std::vector<owned<endpoint_state>> endpoints;
     detail::settings settings;
-    std::unique_ptr<detail::watchdog> watchdog;
+    owned<detail::watchdog> watchdog;
 
 private:
     // Runs `use` while holding the overlay.
@@ -148,13 +150,12 @@ private:
     }
 
     [[gnu::cold]] void start_overlay(std::unique_ptr<link> network) {
-        overlay_ =
-            std::make_unique<overlay>(shared.job, overlay_list_, std::move(network), map.process,
-                                      map.processes(), [this](int process) { return describe(process); });
+        overlay_ = make_owned<overlay>(shared.job, overlay_list_, std::move(network), map.process,
+                                       map.processes(), [this](int process) { return describe(process); });
         std::vector<endpoint_core*> cores;
         for_each_endpoint([&](endpoint_core& each) { cores.push_back(&each); });
-        watchdog = std::make_unique<detail::watchdog>(shared, map, *overlay_, std::move(cores),
-                                                      settings.stall_limit);
+        watchdog =
+            make_owned<detail::watchdog>(shared, map, *overlay_, std::move(cores), settings.stall_limit);
         if (map.processes() == 1) return;
 
         shared.on_lost = [this](int world_rank, const std::string& why) {
@@ -281,14 +282,14 @@ private:
                 if (plugged && unhandled.empty()) unhandled = plugged->unreceived();
         }
         if (stray) return cause{errc::mismatch, *stray};
-        std::erase_if(unreceived, [](const rank_report& each) { return each.unmatched.empty(); });
+        drop_if(unreceived, [](const rank_report& each) { return each.unmatched.empty(); });
         if (unreceived.empty() && unhandled.empty()) return std::nullopt;
         return cause{errc::mismatch,
                      "messages were never received" + watchdog->compose(unreceived) + unhandled};
     }
 
     std::optional<roster> roster_;
-    std::unique_ptr<overlay> overlay_;
+    owned<overlay> overlay_;
     engine_list overlay_list_;
     std::optional<open_set> open_;
     bool closed_ = false;

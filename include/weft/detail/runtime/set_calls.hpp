@@ -1,6 +1,7 @@
 // The entry points of endpoint sets, endpoints and agents, and the table that a set gives its comms.
 #pragma once
 
+#include <weft/detail/api/owned.hpp>
 #include <weft/detail/runtime/claim_calls.hpp>
 #include <weft/detail/runtime/composite_op.hpp>
 #include <weft/detail/runtime/new_comms.hpp>
@@ -136,7 +137,7 @@ public:
 
 [[gnu::cold]] WEFT_ENTRY_POINT agent_core* attach(endpoint_state& at, const binding& wish, void* agent,
                                                   const void* type) {
-    auto made = std::make_unique<agent_core>(wish, at.owner.watchdog->ranks);
+    auto made = make_owned<agent_core>(wish, at.owner.watchdog->ranks);
     made->tie->endpoint = {at.owner.shared_from_this(), &at.core};
     made->tie->thread = made->thread.get();
     made->tie->agent = agent;
@@ -148,7 +149,7 @@ public:
 }
 
 [[gnu::cold]] WEFT_ENTRY_POINT void detach(agent_core* agent) noexcept {
-    const std::unique_ptr<agent_core> own(agent);
+    const owned<agent_core> own(agent);
     const bool own_thread = own->thread.get() == thread_state::current();
     if (own_thread && !own->tie->ended) own->thread->announce_detach(*own->tie);
     own->tie->endpoint->detach(*own->tie);

@@ -1,11 +1,11 @@
 // The links that talk to one another, by number. An address is fetched when it is first needed.
 #pragma once
 
+#include <weft/detail/base/hash_map.hpp>
 #include <weft/detail/base/wire.hpp>
 
 #include <functional>
 #include <mutex>
-#include <unordered_map>
 
 namespace weft::detail {
 
@@ -29,7 +29,7 @@ public:
 private:
     const std::function<byte_vector(int)> fetch_;
     mutable std::mutex mutex_;
-    mutable std::unordered_map<int, byte_vector> fetched_;
+    mutable hash_map<int, byte_vector> fetched_;
 };
 
 }  // namespace weft::detail

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/detail/api/function_ref.hpp>
+#include <weft/detail/api/owned.hpp>
 #include <weft/detail/progress/operation.hpp>
 #include <weft/detail/transport/ring.hpp>
 #include <weft/observer.hpp>
@@ -94,7 +95,7 @@ struct channel {
     ring_writer out;  // each is unset until its ring exists
     ring_reader in;
     wait_queue* sleepers = nullptr;  // the peer's, if this process can notify them
-    std::unique_ptr<route> way;
+    owned<route> way;
     std::size_t quick_below = 0;  // smaller messages may go straight into the ring
 };
 

@@ -7,6 +7,8 @@
 // doorbell, so the cost of an idle round does not grow with the number of peers.
 #pragma once
 
+#include <weft/detail/api/owned.hpp>
+#include <weft/detail/base/search.hpp>
 #include <weft/detail/transport/channel.hpp>
 
 namespace weft::detail {
@@ -29,7 +31,7 @@ public:
         incoming.rung = false;
         channel& from = channel_from(rank);
         if (from.in.get() == nullptr) from.in = ring_reader(incoming, local_ring_shape);
-        if (std::find(polled_.begin(), polled_.end(), &from) != polled_.end()) return;
+        if (any_of(polled_, [&](const channel* each) { return each == &from; })) return;
         polled_.push_back(&from);
         from.in.mark();
     }
@@ -66,9 +68,8 @@ private:
         }
         // After the fence, a writer has either seen `watched` cleared, or its packet can be seen here.
         if (!any_idle || !fence_all_threads()) return;
-        std::erase_if(polled_, [](const channel* each) {
-            return !each->in.get()->watched && each->in.peek() == nullptr;
-        });
+        drop_if(polled_,
+                [](const channel* each) { return !each->in.get()->watched && each->in.peek() == nullptr; });
     }
 
     alignas(apart) std::vector<channel*> polled_;
@@ -101,10 +102,8 @@ public:
         std::atomic<std::uint64_t> delivered{0};
     };
 
-    struct deleter {
-        void operator()(parcel* gone) const noexcept { ::operator delete(gone); }
-    };
-    using pointer = std::unique_ptr<parcel, deleter>;
+    static void release(parcel* gone) noexcept { ::operator delete(gone); }
+    using pointer = owned<parcel, release>;
 
     static pointer make(address& along, std::size_t payload) {
         return pointer(new (::operator new(sizeof(parcel) + payload)) parcel(along));
@@ -146,7 +145,7 @@ public:
         draft_.reset();
         // Its doorbell follows the parcels so far, so the ring need not wait for them.
         if (!ring_ && posted_ == parcels_before_ring) [[unlikely]] {
-            ring_ = std::make_unique<local_ring>(address_.from, address_.to);
+            ring_ = make_owned<local_ring>(address_.from, address_.to);
             channel_.out = ring_writer(ring_->get(), local_ring_shape);
         }
         overflows_ = overflows_ && address_.delivered != posted_;
@@ -189,7 +188,7 @@ private:
 
     channel& channel_;
     parcel::address address_;
-    std::unique_ptr<local_ring> ring_;
+    owned<local_ring> ring_;
     parcel::pointer draft_;
     std::uint64_t posted_ = 0;
     std::uint64_t last_delivered_ = 0;

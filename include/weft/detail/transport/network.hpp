@@ -5,14 +5,14 @@
 // An endpoint has few rings, so a busy channel takes the place of one that has been idle meanwhile.
 #pragma once
 
+#include <weft/detail/base/hash_map.hpp>
+#include <weft/detail/base/search.hpp>
 #include <weft/detail/base/termination.hpp>
 #include <weft/detail/transport/channel.hpp>
 #include <weft/detail/transport/copy_board.hpp>
 #include <weft/detail/transport/link.hpp>
 #include <weft/detail/transport/process_memory.hpp>
 #include <weft/detail/transport/ring_filler.hpp>
-
-#include <map>
 
 namespace weft::detail {
 
@@ -31,14 +31,14 @@ struct network {
 
     // Starts to read each accepted ring whose writer has moved to it, after all that it sent before.
     bool open_rings() {
-        return std::erase_if(accepted, [&](const accepted_ring& each) {
-                   const ring_reader reader(*each.memory, shared_ring_shape);
-                   if (reader.peek() == nullptr) return false;
-                   if (static_cast<std::int32_t>(*each.delivered - each.memory->follows) < 0) return false;
-                   reading.push_back(each.from);
-                   each.from->in = reader;
-                   return true;
-               }) != 0;
+        return drop_if(accepted, [&](const accepted_ring& each) {
+            const ring_reader reader(*each.memory, shared_ring_shape);
+            if (reader.peek() == nullptr) return false;
+            if (static_cast<std::int32_t>(*each.delivered - each.memory->follows) < 0) return false;
+            reading.push_back(each.from);
+            each.from->in = reader;
+            return true;
+        });
     }
 
     void arm(wait_set& wakeups) {
@@ -95,8 +95,8 @@ public:
             const auto header = reader.value<packet_header>();
             const bool own = header.kind >= packet_kind::offer_ring && header.kind <= packet_kind::wake_up;
             own ? negotiate(header.kind, reader) : deliver(header, reader.rest());
-            if (early_.empty() || !early_.contains(delivered_)) return;
-            waited = std::move(early_.extract(delivered_).mapped());
+            if (early_.find(delivered_) == nullptr) return;
+            waited = early_.take(delivered_);
         }
     }
 
@@ -138,11 +138,12 @@ private:
     }
 
     [[gnu::cold]] void keep_early(std::uint32_t number, byte_view packet) {
-        expect(early_.try_emplace(number, packet.begin(), packet.end()).second, "it came twice");
+        expect(early_.find(number) == nullptr, "it came twice");
+        early_[number].assign(packet.begin(), packet.end());
     }
 
     std::byte* draft_ = nullptr;
-    std::map<std::uint32_t, byte_vector> early_;  // packets that overtook others
+    hash_map<std::uint32_t, byte_vector> early_;  // packets that overtook others
 };
 
 // To another process of this host.
@@ -342,8 +343,8 @@ private:
 
     [[gnu::cold]] void drop_their_ring() {
         expect(their_ring_ != nullptr, "it retires a ring that is not there");
-        std::erase_if(network_.accepted,
-                      [&](const network::accepted_ring& each) { return each.from == &channel_; });
+        drop_if(network_.accepted,
+                [&](const network::accepted_ring& each) { return each.from == &channel_; });
         std::erase(network_.reading, &channel_);
         network_.retired.received += channel_.in.position();
         channel_.in = {};

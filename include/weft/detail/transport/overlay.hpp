@@ -4,12 +4,11 @@
 // Any waiting thread drives it.
 #pragma once
 
+#include <weft/detail/base/hash_map.hpp>
 #include <weft/detail/base/termination.hpp>
 #include <weft/detail/transport/failure_relay.hpp>
 #include <weft/detail/transport/link.hpp>
 #include <weft/detail/transport/packet.hpp>
-
-#include <set>
 
 namespace weft::detail {
 
@@ -61,20 +60,18 @@ public:
           name_(std::move(name)),
           relay_(rank, size) {
         for (long distance = 1; distance < size; distance *= 2) {
-            neighbours_.insert(static_cast<int>((rank + distance) % size));
-            neighbours_.insert(static_cast<int>((rank - distance + size) % size));
+            add_neighbour(static_cast<int>((rank + distance) % size));
+            add_neighbour(static_cast<int>((rank - distance + size) % size));
             if (rank % (2 * distance) == 0 && rank + distance < size)
                 children_.push_back(static_cast<int>(rank + distance));
         }
-        awaited_ = neighbours_;
-        for (const int neighbour : neighbours_) relay_.add_neighbour(neighbour);
     }
 
     void listen(listener& to) noexcept { listener_ = &to; }
 
     int process() const noexcept { return rank_; }
     int processes() const noexcept { return size_; }
-    const std::set<int>& neighbours() const noexcept { return neighbours_; }
+    const std::vector<int>& neighbours() const noexcept { return neighbours_; }
     std::string name_of(int process) const { return name_(process); }
 
     // From any thread: a link to this process has failed. That becomes the failure unless a better one comes
@@ -103,7 +100,7 @@ public:
     }
 
     [[gnu::cold, gnu::noinline]] void send(int to, const packet_header& header, byte_view payload = {}) {
-        if (gone_.contains(to)) return;
+        if (gone_.find(to) != nullptr) return;
         std::byte* const packet = link_->draft(sizeof header + payload.size());
         std::memcpy(packet, &header, sizeof header);
         copy_bytes(packet + sizeof header, payload.data(), payload.size());
@@ -145,6 +142,12 @@ private:
     static constexpr clock::duration short_grace = 100ms;
     static constexpr std::size_t longest_failure = 24 << 10;
 
+    [[gnu::cold]] void add_neighbour(int process) {
+        if (std::exchange(awaited_[process], true)) return;
+        neighbours_.push_back(process);
+        relay_.add_neighbour(process);
+    }
+
     std::optional<pending_loss> suspicion() {
         const std::scoped_lock lock(mutex_);
         return leaving_ || job().failure() != nullptr ? std::nullopt : suspicion_;
@@ -168,7 +171,7 @@ private:
                 send(process, {.kind = packet_kind::failure, .tag = static_cast<int>(failure.code)},
                      wire_writer().value(stretches).rest(words).view());
             } catch (const error&) {  // no connection is to be had, so it counts as silent
-                gone_.insert(process);
+                gone_[process] = true;
             }
         };
         while (relay_.advance(clock::now(), tell)) {
@@ -222,7 +225,7 @@ private:
     void arrived(const link::bulk& /*held*/) override { expect(false, "bulk data came over the overlay"); }
 
     [[gnu::cold]] void lost(int process, const std::string& why) override {
-        gone_.insert(process);
+        gone_[process] = true;
         awaited_.erase(process);
         suspect(process, why, closing_ ? long_grace : short_grace);
     }
@@ -231,13 +234,13 @@ private:
     const int rank_;
     const int size_;
     std::function<std::string(int)> name_;
-    std::set<int> neighbours_;
+    std::vector<int> neighbours_;
     std::size_t greetings_ = 0;
     listener* listener_ = nullptr;
 
     std::mutex mutex_;
     std::optional<pending_loss> suspicion_;
-    std::set<int> gone_;  // need no more word from us
+    hash_map<int, bool> gone_;  // need no more word from us
     failure_relay relay_;
     bool must_spread_ = true;  // once there is a failure
 
@@ -248,7 +251,7 @@ private:
 
     bool closing_ = false;
     bool leaving_ = false;
-    std::set<int> awaited_;  // have yet to say goodbye
+    hash_map<int, bool> awaited_;  // have yet to say goodbye
 };
 
 }  // namespace weft::detail

@@ -6,12 +6,13 @@
 
 #include <weft/detail/base/wire.hpp>
 
+#include <sys/random.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
 #include <array>
 #include <atomic>
-#include <random>
+#include <chrono>
 
 namespace weft::detail {
 
@@ -55,9 +56,11 @@ public:
     void revoke() noexcept { word_ = ~drawn_; }
 
 private:
-    static std::uint64_t draw() {
-        std::random_device source;
-        return std::uniform_int_distribution<std::uint64_t>()(source);
+    // Where the kernel gives none, the time tells endpoints apart.
+    static std::uint64_t draw() noexcept {
+        std::uint64_t word = 0;
+        if (::getrandom(&word, sizeof word, GRND_NONBLOCK) == sizeof word) return word;
+        return static_cast<std::uint64_t>(std::chrono::system_clock::now().time_since_epoch().count());
     }
 
     const std::uint64_t drawn_ = draw();

@@ -1,10 +1,10 @@
 // An endpoint's channels: it chooses each one's route, finds them by rank, and polls their rings.
 #pragma once
 
+#include <weft/detail/api/owned.hpp>
+#include <weft/detail/base/hash_map.hpp>
 #include <weft/detail/transport/local_route.hpp>
 #include <weft/detail/transport/network.hpp>
-
-#include <unordered_map>
 
 namespace weft::detail {
 
@@ -92,11 +92,11 @@ private:
     [[gnu::cold]] void open(Peer& added, int rank) {
         poll_set* const local = process_.find(rank);
         if (local != nullptr)
-            added.way = std::make_unique<local_route>(added, owner.world_rank(), *local);
+            added.way = make_owned<local_route>(added, owner.world_rank(), *local);
         else if (network_->link->same_host(rank))
-            added.way = std::make_unique<host_route>(added, *network_);
+            added.way = make_owned<host_route>(added, *network_);
         else
-            added.way = std::make_unique<network_route>(added, *network_);
+            added.way = make_owned<network_route>(added, *network_);
         added.rank = rank;
         opened(added, local != nullptr);
     }
@@ -122,7 +122,7 @@ private:
     const local_endpoints& process_;
     std::optional<detail::network> network_;
     std::array<Peer*, 1 << slot_bits> recent_{};
-    std::unordered_map<int, Peer> peers_;
+    hash_map<int, Peer> peers_;
     Peer nobody_;
 };
 

@@ -2,14 +2,15 @@
 // Over tcp that would only add a second handshake, so there bulk data that fits a segment is eager too.
 #pragma once
 
+#include <weft/detail/api/owned.hpp>
 #include <weft/detail/api/set_calls.hpp>
+#include <weft/detail/base/hash_map.hpp>
+#include <weft/detail/base/search.hpp>
 #include <weft/detail/transport/ucx/context.hpp>
 #include <weft/detail/transport/ucx/pool_watch.hpp>
 #include <weft/detail/transport/ucx/signals.hpp>
 
 #include <ucp/api/ucp.h>
-
-#include <unordered_map>
 
 namespace weft::detail::ucx {
 
@@ -62,7 +63,7 @@ public:
     }
 
     std::byte* draft(std::size_t size) override {
-        if (!draft_ || draft_->capacity < size) draft_ = std::make_unique<pending_call>(*this, size);
+        if (!draft_ || draft_->capacity < size) draft_ = make_owned<pending_call>(*this, size);
         return draft_->bytes;
     }
 
@@ -129,8 +130,8 @@ public:
 
     std::size_t pending(int to) const noexcept override {
         if (pending_ == 0) return 0;
-        const auto found = connections_.find(to);
-        return found != connections_.end() ? found->second.pending : 0;
+        const connection* const found = connections_.find(to);
+        return found != nullptr ? found->pending : 0;
     }
 
     // UCX's callbacks only queue or copy what arrives, since its progress must not be re-entered.
@@ -336,12 +337,12 @@ private:
             if (UCS_PTR_IS_PTR(request)) closing.push_back(request);
         }
         const auto open = [](void* request) { return ucp_request_check_status(request) == UCS_INPROGRESS; };
-        const auto busy = [&] { return pending_ > 0 || std::ranges::any_of(closing, open); };
+        const auto busy = [&] { return pending_ > 0 || any_of(closing, open); };
         const auto deadline = clock::now() + closing_time;
         // A device goes on by itself, so there is no deadline for UCX to cancel its transfers.
         while (busy() && (clock::now() < deadline || (context_->offloads() && borrowing())))
             if (ucp_worker_progress(worker_.get()) == 0) std::this_thread::yield();
-        std::ranges::for_each(closing, ucp_request_free);
+        for (void* const each : closing) ucp_request_free(each);
     }
 
     void report(const connection* with, ucs_status_t status) noexcept {
@@ -375,12 +376,12 @@ private:
     }
 
     bool start(connection* to, completion* done, auto call) {
-        if (!blank_) blank_ = std::make_unique<pending_call>(*this, 0);
+        if (!blank_) blank_ = make_owned<pending_call>(*this, 0);
         blank_->borrows = true;
         return start(blank_, to, done, call);
     }
 
-    bool start(std::unique_ptr<pending_call>& own, connection* to, completion* done, auto call) {
+    bool start(owned<pending_call>& own, connection* to, completion* done, auto call) {
         if (shut_ || (to != nullptr && to->handle == nullptr)) return false;
         ucp_request_param_t how{};
         how.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA | UCP_OP_ATTR_FIELD_FLAGS;
@@ -410,7 +411,7 @@ private:
 
     static void on_end(void* request, ucs_status_t status, void* argument) noexcept {
         if (!list<pending_call>::linked(*static_cast<pending_call*>(argument))) return;  // start() takes it
-        const std::unique_ptr<pending_call> own(static_cast<pending_call*>(argument));
+        const owned<pending_call> own(static_cast<pending_call*>(argument));
         worker& self = own->owner;
         ucp_request_free(request);
         list<pending_call>::remove(*own);
@@ -467,10 +468,10 @@ private:
     int refusals_ = 0;   // to arm, in a row
     bool news_ = false;  // something happened outside poll()
 
-    std::unordered_map<int, connection> connections_;
+    hash_map<int, connection> connections_;
     list<key> keys_;
-    std::unique_ptr<pending_call> draft_;
-    std::unique_ptr<pending_call> blank_;
+    owned<pending_call> draft_;
+    owned<pending_call> blank_;
     list<pending_call> calls_;
     std::size_t pending_ = 0;
 
