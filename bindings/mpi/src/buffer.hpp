@@ -1,0 +1,75 @@
+// An address, a count and a datatype, as a buffer that weft takes.
+#pragma once
+
+#include "arguments.hpp"
+#include "datatype.hpp"
+
+namespace weft_mpi {
+
+// It refers to its datatype.
+class buffer {
+public:
+    [[gnu::always_inline]] buffer(const void* address, in::count count, const datatype& type)
+        : address_(bits_of(address)), count_(count), type_(&type) {
+        // The program orders a commit before a use.
+        if (__builtin_mul_overflow(count_, type.size, &bytes_) ||
+            !type.committed.load(std::memory_order_relaxed) ||
+            (bits_of(start()) < lowest_address && bytes_ != 0)) [[unlikely]]
+            explain_refusal(address, count, type);
+    }
+
+    MPI_Count count() const noexcept { return count_; }
+    const datatype& type() const noexcept { return *type_; }
+    std::size_t bytes() const noexcept { return static_cast<std::size_t>(bytes_); }
+
+    // Then its bytes begin at start().
+    bool contiguous() const noexcept {
+        return type_->dense || bytes_ == 0 || (count_ == 1 && type_->bytes.shape.contiguous());
+    }
+    std::byte* start() const noexcept { return at(type_->actual.lower); }
+
+    // For a contiguous one.
+    weft::any_buffer elements() const {
+        const weft::datatype element = type_->element;
+        return {start(), element.size() == 1 ? bytes() : static_cast<std::size_t>(count_), element};
+    }
+
+    weft::layout_view<weft::any_element> layout() const;
+
+    // Calls `use` with one of those two.
+    template <class Use>
+    [[gnu::always_inline]] auto visit(Use use) const {
+        if (contiguous()) [[likely]]
+            return use(elements());
+        return visit_layout(use);
+    }
+
+    // To and from adjacent bytes. Fewer than its own leave the rest as it is.
+    void pack(std::byte* to) const;
+    void unpack(std::span<const std::byte> from) const;
+    std::vector<std::byte> packed() const;
+
+private:
+    // No memory is in the first page, but MPI_BOTTOM and MPI_IN_PLACE are.
+    static constexpr handle_bits lowest_address = 4096;
+
+    [[noreturn, gnu::cold]] static void explain_refusal(const void* address, MPI_Count count,
+                                                        const datatype& type);
+
+    template <class Use>
+    [[gnu::noinline]] auto visit_layout(Use use) const {
+        return use(layout());
+    }
+
+    // With MPI_BOTTOM the displacements are whole addresses, so this is no pointer arithmetic.
+    std::byte* at(MPI_Count displacement) const noexcept {
+        return handle_from<std::byte*>(address_ + static_cast<handle_bits>(displacement));
+    }
+
+    handle_bits address_;
+    MPI_Count count_;
+    MPI_Count bytes_ = 0;
+    const datatype* type_;
+};
+
+}  // namespace weft_mpi

@@ -1,0 +1,182 @@
+// Sends and receives: blocking, nonblocking and persistent.
+#include "buffer.hpp"
+#include "rank_state.hpp"
+#include "transfer.hpp"
+
+namespace weft_mpi {
+namespace {
+
+// A ready send is a standard one.
+enum class mode { standard, synchronous, buffered, receive };
+
+// One side of a message, checked, and in weft's terms.
+template <mode Mode>
+struct side {
+    [[gnu::always_inline]] side(const void* address, in::count count, const datatype& type, int rank,
+                                int given_tag, communicator& comm)
+        : data(address, count, type),
+          peer(Mode == mode::receive ? comm.source(rank) : comm.destination(rank)),
+          tag(Mode == mode::receive ? receive_tag(given_tag) : send_tag(given_tag)),
+          on(comm) {}
+
+    [[gnu::always_inline]] weft::request start() const {
+        if constexpr (Mode == mode::buffered) {
+            (on.buffer.attached() ? on.buffer : on.home().buffer).send(data, on, peer, tag);
+            return {};
+        } else {
+            return data.visit([&core = on.core(), peer = peer, tag = tag](auto&& memory) {
+                if constexpr (Mode == mode::standard) return core.isend(memory, peer, tag);
+                if constexpr (Mode == mode::synchronous) return core.issend(memory, peer, tag);
+                if constexpr (Mode == mode::receive) return core.irecv(memory, peer, tag);
+            });
+        }
+    }
+
+    std::optional<int> first_peer() const noexcept {
+        return Mode == mode::receive ? std::optional(on.remote().first) : std::nullopt;
+    }
+
+    buffer data;
+    int peer, tag;
+    communicator& on;
+};
+
+using outgoing = side<mode::standard>;
+using incoming = side<mode::receive>;
+
+template <mode Mode>
+[[gnu::always_inline]] inline void send(const void* address, in::count count, const datatype& type, int to,
+                                        int tag, communicator& on) {
+    const side<Mode> out(address, count, type, to, tag, on);
+    if constexpr (Mode == mode::buffered) {
+        out.start().wait();
+    } else {
+        out.data.visit([&core = on.core(), peer = out.peer, tag](const auto& memory) {
+            Mode == mode::synchronous ? core.ssend(memory, peer, tag) : core.send(memory, peer, tag);
+        });
+    }
+}
+
+[[gnu::always_inline]] inline void receive(void* address, in::count count, const datatype& type, int from,
+                                           int tag, communicator& on, MPI_Status* status) {
+    const incoming in(address, count, type, from, tag, on);
+    const weft::status found = in.data.visit([&core = on.core(), peer = in.peer, tag = in.tag](
+                                                 auto&& memory) { return core.recv(memory, peer, tag); });
+    set_status(status, found, on.remote().first);
+}
+
+template <mode Mode>
+[[gnu::always_inline]] inline void start(const void* address, in::count count, const datatype& type, int peer,
+                                         int tag, communicator& on, MPI_Request& made) {
+    const side<Mode> own(address, count, type, peer, tag, on);
+    if constexpr (Mode == mode::receive)
+        made =
+            request::publish(std::make_unique<transfer>(on.home(), on.bits(), own.start(), own.first_peer()));
+    else
+        made = publish_operation(on.home(), on.bits(), own.start());
+}
+
+template <mode Mode>
+class persistent_transfer final : public request {
+public:
+    explicit persistent_transfer(const side<Mode>& own)
+        : request(own.on.home(), own.on.bits(), lifetime::persistent),
+          on_(share(own.on)),
+          type_(share(own.data.type())),
+          side_(own) {}
+
+    void start() override { operation_ = side_.start(); }
+    weft::request* pending() override { return operation_.done() ? nullptr : &operation_; }
+    void finish(MPI_Status* status) override { finish_transfer(operation_, side_.first_peer(), status); }
+    void cancel() override { operation_.cancel(); }
+
+private:
+    std::shared_ptr<communicator> on_;
+    std::shared_ptr<const datatype> type_;
+    side<Mode> side_;
+    weft::request operation_;
+};
+
+template <mode Mode>
+void prepare(const void* address, in::count count, const datatype& type, int peer, int tag, communicator& on,
+             MPI_Request& made) {
+    made = request::publish(
+        std::make_unique<persistent_transfer<Mode>>(side<Mode>(address, count, type, peer, tag, on)));
+}
+
+// ---- Both at once
+
+class two_transfers final : public request {
+public:
+    // With `replaces`, the two have one buffer.
+    two_transfers(const outgoing& out, const incoming& in, bool replaces)
+        : request(in.on.home(), in.on.bits()),
+          first_peer_(in.first_peer()),
+          copy_(replaces ? out.data.packed() : std::vector<std::byte>()) {
+        parts_[0] = in.start();
+        parts_[1] = replaces ? out.on.core().isend(copy_, out.peer, out.tag) : out.start();
+    }
+
+    weft::request* pending() override { return first_pending(parts_); }
+
+    void finish(MPI_Status* status) override {
+        parts_[1].wait();
+        finish_transfer(parts_[0], first_peer_, status);
+    }
+
+private:
+    std::optional<int> first_peer_;
+    std::vector<std::byte> copy_;
+    std::array<weft::request, 2> parts_;
+};
+
+void exchange(const outgoing& out, const incoming& in, bool replaces, MPI_Request& made) {
+    made = request::publish(std::make_unique<two_transfers>(out, in, replaces));
+}
+
+// weft's own takes one contiguous buffer for both.
+void exchange(const outgoing& out, const incoming& in, bool replaces, MPI_Status* status) {
+    const auto with = [&](const auto& sent) {
+        return in.data.visit([&](auto&& memory) {
+            return in.on.core().sendrecv(sent, out.peer, memory, in.peer, out.tag, in.tag);
+        });
+    };
+    set_status(status, replaces && !out.data.contiguous() ? with(out.data.packed()) : out.data.visit(with),
+               in.on.remote().first);
+}
+
+template <class Outcome>
+void send_receive(const void* out, in::count out_count, const datatype& out_type, int to, int out_tag,
+                  void* in, in::count in_count, const datatype& in_type, int from, int in_tag,
+                  communicator& on, Outcome outcome) {
+    exchange({out, out_count, out_type, to, out_tag, on}, {in, in_count, in_type, from, in_tag, on}, false,
+             outcome);
+}
+
+template <class Outcome>
+void replace(void* address, in::count count, const datatype& type, int to, int out_tag, int from, int in_tag,
+             communicator& on, Outcome outcome) {
+    exchange({address, count, type, to, out_tag, on}, {address, count, type, from, in_tag, on}, true,
+             outcome);
+}
+
+}  // namespace
+
+#define WEFT_MPI_SEND(blocking, nonblocking, how)       \
+    WEFT_MPI_COUNTED_ENTRY(blocking, 6, send<how>);     \
+    WEFT_MPI_COUNTED_ENTRY(nonblocking, 7, start<how>); \
+    WEFT_MPI_COUNTED_ENTRY(blocking##_init, 7, prepare<how>)
+
+WEFT_MPI_SEND(Send, Isend, mode::standard);
+WEFT_MPI_SEND(Rsend, Irsend, mode::standard);
+WEFT_MPI_SEND(Ssend, Issend, mode::synchronous);
+WEFT_MPI_SEND(Bsend, Ibsend, mode::buffered);
+WEFT_MPI_COUNTED_ENTRY(Recv, 7, receive);
+WEFT_MPI_COUNTED_ENTRY(Irecv, 7, start<mode::receive>);
+WEFT_MPI_COUNTED_ENTRY(Recv_init, 7, prepare<mode::receive>);
+WEFT_MPI_COUNTED_ENTRY(Sendrecv, 12, send_receive<MPI_Status*>);
+WEFT_MPI_COUNTED_ENTRY(Isendrecv, 12, send_receive<MPI_Request&>);
+WEFT_MPI_COUNTED_ENTRY(Sendrecv_replace, 9, replace<MPI_Status*>);
+WEFT_MPI_COUNTED_ENTRY(Isendrecv_replace, 9, replace<MPI_Request&>);
+
+}  // namespace weft_mpi
