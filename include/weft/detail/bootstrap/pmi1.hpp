@@ -3,7 +3,7 @@
 
 #include <weft/detail/bootstrap/client.hpp>
 #include <weft/detail/bootstrap/environment.hpp>
-#include <weft/detail/bootstrap/pmi1_monitor.hpp>
+#include <weft/detail/bootstrap/exit_monitor.hpp>
 
 #include <fcntl.h>
 #include <linux/sockios.h>
@@ -73,10 +73,9 @@ public:
     pmi1_client(const pmi1_socket& socket, int rank, int size) : socket_(socket), rank_(rank), size_(size) {
         ask("cmd=init pmi_version=1 pmi_subversion=1", "response_to_init");
         store_ = ask("cmd=get_my_kvsname", "my_kvsname")["kvsname"];
-        // Slurm names the store after the step. Whoever has told it to spare the survivors needs no monitor.
-        const bool under_slurm = store_ == launcher_variable("PMI_JOBID");
-        if (!under_slurm || number_in("SLURM_KILL_BAD_EXIT") != 0)
-            monitor_.emplace(socket_.number, rank_, under_slurm);
+        const bool under_slurm = store_ == launcher_variable("PMI_JOBID");  // both name its step
+        monitor_ = under_slurm ? exit_monitor::for_slurm(rank_, socket_.number, "")
+                               : exit_monitor::for_hydra(rank_, socket_.number);
         ::fcntl(socket_.number, F_SETFD, FD_CLOEXEC);  // or a child would hide this process's death
     }
 
@@ -195,7 +194,7 @@ private:
     const int rank_;
     const int size_;
     std::string store_;
-    std::optional<pmi1_monitor> monitor_;
+    owned<exit_monitor> monitor_;
 
     std::mutex mutex_;  // for the socket, and what follows
     std::string unread_;

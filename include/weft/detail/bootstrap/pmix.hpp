@@ -3,6 +3,7 @@
 
 #include <weft/detail/api/owned.hpp>
 #include <weft/detail/bootstrap/client.hpp>
+#include <weft/detail/bootstrap/exit_monitor.hpp>
 
 #include <pmix.h>
 
@@ -15,6 +16,10 @@ public:
     pmix_client() {
         check(PMIx_Init(&self_, nullptr, 0), "PMIx_Init");
         size_ = static_cast<int>(get(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, PMIX_UINT32)->data.uint32);
+        constexpr std::string_view before_step = "slurm.pmix.";
+        if (std::string_view(self_.nspace).starts_with(before_step))
+            monitor_ = exit_monitor::for_slurm(static_cast<int>(self_.rank), exit_monitor::no_socket,
+                                               self_.nspace + before_step.size());
     }
 
     int rank() const noexcept override { return static_cast<int>(self_.rank); }
@@ -43,7 +48,10 @@ public:
         return {bytes.begin(), bytes.end()};
     }
 
-    void finalize() override { PMIx_Finalize(nullptr, 0); }
+    void finalize() override {
+        if (monitor_) monitor_->dismiss();
+        PMIx_Finalize(nullptr, 0);
+    }
 
 private:
     static void release_value(pmix_value_t* value) noexcept { PMIX_VALUE_RELEASE(value); }
@@ -67,6 +75,7 @@ private:
 
     pmix_proc_t self_{};
     int size_ = 0;
+    owned<exit_monitor> monitor_;
 };
 
 }  // namespace weft::detail
