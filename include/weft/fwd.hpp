@@ -16,6 +16,10 @@ class basic_comm;
 template <profile Profile>
 class basic_cartesian;
 template <profile Profile>
+class basic_partitioned_send;
+template <profile Profile>
+class basic_partitioned_recv;
+template <profile Profile>
 class basic_file;
 template <class T, profile Profile = default_profile>
 class window;
@@ -25,6 +29,8 @@ using endpoint = basic_endpoint<default_profile>;
 using agent = basic_agent<default_profile>;
 using comm = basic_comm<default_profile>;
 using cartesian = basic_cartesian<default_profile>;
+using partitioned_send = basic_partitioned_send<default_profile>;
+using partitioned_recv = basic_partitioned_recv<default_profile>;
 using file = basic_file<default_profile>;
 
 enum class errc;

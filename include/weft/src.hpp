@@ -10,6 +10,7 @@
 #include <weft/detail/bootstrap/detect.hpp>
 #include <weft/detail/one_sided/active_message_calls.hpp>
 #include <weft/detail/one_sided/window_calls.hpp>
+#include <weft/detail/partitioned/entry_points.hpp>
 #include <weft/detail/progress/thread_calls.hpp>
 #include <weft/detail/runtime/set_calls.hpp>
 #include <weft/detail/transport/ucx/worker.hpp>

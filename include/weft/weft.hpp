@@ -5,4 +5,5 @@
 #include <weft/core.hpp>
 #include <weft/executor.hpp>
 #include <weft/layout.hpp>
+#include <weft/partitioned.hpp>
 #include <weft/window.hpp>

@@ -137,15 +137,7 @@ public:
         if (job().halted()) [[unlikely]]
             return poll_halted();
         try {
-            bool advanced = deliver_mail();
-            advanced |= poll_rings();
-            if (network() != nullptr && (how == effort::thorough || warm_rounds_ > 0))
-                advanced |= poll_link();
-            if (out.stalled()) advanced |= out.flush();
-            if (remote_.busy()) advanced |= remote_.advance();
-            if (in.has_deferred()) advanced |= in.do_deferred(false);
-            if (local_.has_deferred()) advanced |= local_.do_deferred(false);
-            if (local_.copying()) advanced |= local_.copy();
+            bool advanced = poll_transfers(how);
             hooks_.for_each([&](progress_hook& each) { advanced |= each.advance(); });
             if (due_ != nullptr) advanced |= std::exchange(due_, nullptr)->run();
             if (how == effort::thorough) thin_out();
@@ -154,6 +146,22 @@ public:
             job().fail_with_current_exception();
             return true;
         }
+    }
+
+    // From any thread: a round that runs none of the user's code but an observer, unless the endpoint is
+    // held.
+    bool drive_as_helper(const thread_state* me) noexcept {
+        if (job().halted() || !try_hold(me)) return false;
+        bool advanced = false;
+        job().guard([&] {
+            if (job().halted()) return;  // it may have closed meanwhile
+            advanced = poll_transfers(effort::thorough);
+            hooks_.for_each([&](progress_hook& each) { advanced |= each.advance_for_helper(); });
+        });
+        counted(advanced);
+        release();
+        if (advanced) sleepers().notify_without_waiting();
+        return advanced;
     }
 
     // Ends all that is pending, if the job has halted and it is safe to. False if it must be called again.
@@ -276,6 +284,18 @@ private:
     [[gnu::cold, gnu::noinline]] bool poll_halted() noexcept {
         if (failed_pending_ && underway_.empty() && in.idle() && hooks_.empty()) return false;
         return failed_pending_ = fail_pending();
+    }
+
+    [[gnu::always_inline]] bool poll_transfers(effort how) {
+        bool advanced = deliver_mail();
+        advanced |= poll_rings();
+        if (network() != nullptr && (how == effort::thorough || warm_rounds_ > 0)) advanced |= poll_link();
+        if (out.stalled()) advanced |= out.flush();
+        if (remote_.busy()) advanced |= remote_.advance();
+        if (in.has_deferred()) advanced |= in.do_deferred(false);
+        if (local_.has_deferred()) advanced |= local_.do_deferred(false);
+        if (local_.copying()) advanced |= local_.copy();
+        return advanced;
     }
 
     // It stops where the last transfer ends. A reply may be next, and is taken fastest by its own receive.

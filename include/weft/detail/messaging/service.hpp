@@ -18,6 +18,9 @@ public:
     // Before a sleep: adds any wake-ups that are not its endpoint's.
     virtual void arm(wait_set& /*wakeups*/) {}
 
+    // The same on a thread that is no agent, where none of the user's code may run.
+    virtual bool advance_for_helper() { return false; }
+
     // The job is over, and nobody touches a buffer any more. Fails its operations and leaves the list.
     virtual void abandon(const cause& why) noexcept = 0;
 

@@ -211,8 +211,8 @@ public:
     }
 
     comm_directory comms;
-    // Operations that a thread other than its agents may yet advance: a member of a group, or one that a
-    // composite waits for.
+    // Operations that a thread other than its agents may yet advance: a member of a group, one that a
+    // composite waits for, or one with a part that is not ready.
     std::atomic<int> open_groups{0};
 
 protected:

@@ -104,12 +104,12 @@ class wait_queue {
 public:
     struct listener : list_hook<listener> {
         listener(wait_queue& to, sleeper& by) : source(to), who(by) {
-            const std::scoped_lock lock(source.mutex_);
+            const locked lock(source);
             source.listeners_.push_back(*this);
             source.wanted_.exchange(true);  // a locked instruction, so the look for work comes after it
         }
         ~listener() {
-            const std::scoped_lock lock(source.mutex_);
+            const locked lock(source);
             list<listener>::remove(*this);
             if (source.listeners_.empty()) source.wanted_ = false;
         }
@@ -129,20 +129,46 @@ public:
             wake_all();
     }
 
+    // If another thread is at the listeners just now, it is left to wake them.
+    void notify_without_waiting() noexcept {
+        if (!wanted()) return;
+        owed_ = true;
+        wake_if_owed();
+    }
+
     void notify_one() noexcept {
         if (!wanted_) return;
-        const std::scoped_lock lock(mutex_);
+        const locked lock(*this);
         if (!listeners_.empty()) listeners_.front().who.wake();
     }
 
 private:
+    class locked {
+    public:
+        explicit locked(wait_queue& queue) : queue_(queue) { queue.mutex_.lock(); }
+        locked(locked&&) = delete;
+        ~locked() { queue_.mutex_.unlock(), queue_.wake_if_owed(); }
+
+    private:
+        wait_queue& queue_;
+    };
+
     [[gnu::noinline]] void wake_all() noexcept {
-        const std::scoped_lock lock(mutex_);
+        const locked lock(*this);
+        wake_listeners();
+    }
+
+    [[gnu::noinline]] void wake_if_owed() noexcept {
+        for (; owed_ && mutex_.try_lock(); mutex_.unlock()) owed_ = false, wake_listeners();
+    }
+
+    void wake_listeners() noexcept {
         wanted_ = false;
         listeners_.for_each([](listener& each) { each.who.wake(); });
     }
 
     std::atomic<bool> wanted_{false};
+    std::atomic<bool> owed_{false};
     std::mutex mutex_;
     list<listener> listeners_;
 };
