@@ -34,13 +34,17 @@ public:
         const std::uint64_t bit = std::uint64_t{1} << (part - (index << shift_));
         std::atomic<std::uint64_t>& word = words_[index];
         std::uint64_t seen = word.load(std::memory_order_relaxed);  // a guess, which the exchange checks
+        bool full = false;
+        bool first = false;  // since the word was last taken
         do {
             if ((seen & bit) != 0) return false;
-        } while (!word.compare_exchange_weak(seen, (seen | bit) + one_marker));
+            full = ((seen | bit) & all_marks) == all_marks;
+            first = (seen & noted) == 0;
+        } while (!word.compare_exchange_weak(seen, (seen | bit | noted) + (first || full ? one_marker : 0)));
+        if (!first && !full) return true;
 
-        const bool first = note_changed(index);
-        const bool batch = ((seen | bit) & all_marks) == all_marks && note_full();
-        if (first || batch) tell();
+        changed_[index / 64] |= std::uint64_t{1} << index % 64;
+        if ((full && note_full()) || first) tell();
         word.fetch_sub(one_marker, std::memory_order_release);  // pairs with the load in await_markers()
         return true;
     }
@@ -54,10 +58,10 @@ public:
     }
 
     // Between rounds. Relaxed: whatever tells other threads of the next round publishes this too.
-    void reset() noexcept {
+    void reset(clock::time_point now) noexcept {
         await_markers();
         full_words_.store(0, std::memory_order_relaxed);
-        next_take_.store({}, std::memory_order_relaxed);
+        next_take_.store(now + first_pause, std::memory_order_relaxed);
         for (std::atomic<std::uint64_t>& each : changed_) each.store(0, std::memory_order_relaxed);
         for (std::size_t index = 0; index < words_.size(); ++index) {
             const std::size_t count = std::min(parts_ - (index << shift_), std::size_t{1} << shift_);
@@ -80,7 +84,7 @@ public:
         std::size_t end = 0;
         std::size_t total = 0;
         for_each_changed([&](std::size_t index) {
-            const auto marks = static_cast<std::uint32_t>(words_[index]);
+            const auto marks = static_cast<std::uint32_t>(words_[index].fetch_and(~noted));
             for (std::uint64_t fresh = marks & ~std::exchange(taken_[index], marks); fresh != 0;) {
                 const auto skipped = static_cast<std::size_t>(std::countr_zero(fresh));
                 const auto count = static_cast<std::size_t>(std::countr_one(fresh >> skipped));
@@ -99,21 +103,18 @@ public:
     }
 
 private:
-    // A word has its marks in the lower half, and counts the threads that are inside mark() in the upper.
+    // A word has its marks in the lower half. Above them a bit says that it is noted in `changed_`, or about
+    // to be, and the rest counts the threads that have more to do in mark().
     static constexpr std::size_t word_marks = 32;
-    static constexpr std::uint64_t one_marker = std::uint64_t{1} << word_marks;
-    static constexpr std::uint64_t all_marks = one_marker - 1;
+    static constexpr std::uint64_t noted = std::uint64_t{1} << word_marks;
+    static constexpr std::uint64_t all_marks = noted - 1;
+    static constexpr std::uint64_t one_marker = 2 * noted;
 
     // Several times what a packet over tcp costs its sender.
     static constexpr clock::duration pause = 20us;
-
-    // True if it had not changed since it was last taken.
-    bool note_changed(std::size_t index) noexcept {
-        const std::uint64_t bit = std::uint64_t{1} << index % 64;
-        if ((changed_[index / 64] & bit) != 0) return false;
-        changed_[index / 64] |= bit;
-        return true;
-    }
+    // A thread that marks a part so soon after the start has computed nothing, and will mark the next as
+    // soon.
+    static constexpr clock::duration first_pause = 2us;
 
     // True if that completes a batch.
     bool note_full() noexcept {

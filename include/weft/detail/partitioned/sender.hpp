@@ -64,10 +64,11 @@ private:
     }
 
     void begin_round() noexcept override {
-        marks.reset();
+        const clock::time_point now = clock::now();
+        marks.reset(now);
         untaken_ = parts;
         polled_at_ = clock::time_point{};
-        helped_at_ = clock::now();
+        helped_at_ = now;
         ++at.open_groups;
         open_ = true;
     }
