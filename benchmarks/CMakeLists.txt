@@ -7,12 +7,18 @@ endfunction()
 add_benchmark(weft_peer weft_peer.cpp weft::core)
 add_benchmark(features features.cpp weft::compiled weft::weft)
 add_benchmark(scaling scaling.cpp weft::compiled)
+add_benchmark(give give.cpp weft::compiled)
+add_benchmark(partitioned_weft partitioned_weft.cpp weft::compiled)
 add_benchmark(profile_cost profile_cost.cpp weft::core)
 set_target_properties(profile_cost PROPERTIES EXCLUDE_FROM_ALL TRUE) # `compare profiles` builds it, once for each
 
 foreach(mpi IN LISTS WEFT_MPIS)
   add_benchmark(mpi_peer_${mpi} mpi_peer.cpp weft_${mpi} Threads::Threads)
 endforeach()
+
+if(TARGET weft_mpich AND WEFT_mpich_VERSION VERSION_GREATER_EQUAL 4)
+  add_benchmark(partitioned_mpich partitioned_mpi.cpp weft_mpich Threads::Threads)
+endif()
 
 # Any other MPI, by its compiler wrapper.
 if(DEFINED ENV{MPICXX})

@@ -65,7 +65,9 @@ void fill_in_rounds(comm& world, int to, int from, std::size_t size, std::size_t
 TEST_SUITE_BEGIN("ranks");
 
 TEST_CASE("plain threads fill a partitioned message in any order, and the sides cut it as they like") {
-    for (const bool checking : {false, true}) {
+    using weft::options;
+    for (const options& settings :
+         {options{}, options{.thread_level = weft::thread_level::multiple, .checking = true}}) {
         on_every_rank(
             [](comm& world) {
                 const int to = (world.rank() + 1) % world.size();
@@ -75,7 +77,7 @@ TEST_CASE("plain threads fill a partitioned message in any order, and the sides 
                 fill_in_rounds(world, to, from, 600'000, 4, 75);
                 fill_in_rounds(world, world.rank(), world.rank(), 66, 33, 1);
             },
-            {.checking = checking});
+            settings);
     }
 }
 
