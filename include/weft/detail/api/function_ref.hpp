@@ -19,9 +19,7 @@ public:
         callable(static_cast<Arguments&&>(arguments)...);
     }
     function_ref(const F& callable) noexcept  // NOLINT(google-explicit-constructor)
-        : callable_(&callable), call_([](const void* self, Arguments... arguments) -> Result {
-              return (*static_cast<const F*>(self))(std::forward<Arguments>(arguments)...);
-          }) {}
+        : callable_(&callable), call_(&call<F>) {}
 
     explicit operator bool() const noexcept { return call_ != nullptr; }
     Result operator()(Arguments... arguments) const {
@@ -29,6 +27,11 @@ public:
     }
 
 private:
+    template <class F>
+    static Result call(const void* self, Arguments... arguments) {
+        return (*static_cast<const F*>(self))(std::forward<Arguments>(arguments)...);
+    }
+
     const void* callable_ = nullptr;
     Result (*call_)(const void*, Arguments...) = nullptr;
 };

@@ -1,6 +1,6 @@
-// The sole owner of an object, or of a C handle.
+// Owners of objects and of C handles, for the core.
 //
-// It stands in for std::unique_ptr, which takes ten times as long to compile for each type that it holds.
+// They stand in for std::unique_ptr and std::make_shared, which take far longer to compile for each type.
 #pragma once
 
 #include <cstddef>
@@ -41,16 +41,19 @@ public:
     explicit operator bool() const noexcept { return held_ != nullptr; }
     bool operator==(std::nullptr_t) const noexcept { return held_ == nullptr; }
 
-    pointer release() noexcept { return replace(nullptr); }
-    void reset(pointer taken = nullptr) noexcept { dispose(replace(taken)); }
-
-private:
-    pointer replace(pointer next) noexcept {
-        const pointer before = held_;
-        held_ = next;
+    pointer release() noexcept {
+        pointer before = held_;
+        held_ = nullptr;
         return before;
     }
 
+    void reset(pointer taken = nullptr) noexcept {
+        pointer before = held_;
+        held_ = taken;
+        dispose(before);
+    }
+
+private:
     static void dispose(pointer gone) noexcept {
         if constexpr (deletes<Release>)
             delete gone;
@@ -64,6 +67,26 @@ private:
 template <class T, class... Arguments>
 owned<T> make_owned(Arguments&&... arguments) {
     return owned<T>(new T(std::forward<Arguments>(arguments)...));
+}
+
+[[gnu::noinline]] inline std::shared_ptr<const void> count_owners(const void* object,
+                                                                  void (*destroy)(const void*)) {
+    return {object, destroy};
+}
+
+template <class T>
+void delete_as(const void* object) noexcept {
+    delete static_cast<const T*>(object);
+}
+
+// All types share one kind of count, which takes an allocation of its own. So it is for objects that are
+// seldom made.
+template <class T, class... Arguments>
+std::shared_ptr<T> make_counted(Arguments&&... arguments) {
+    static_assert(
+        !requires(T & object) { object.weak_from_this(); }, "only std::make_shared sets that up");
+    T* const made = new T(std::forward<Arguments>(arguments)...);
+    return {count_owners(made, &delete_as<T>), made};
 }
 
 }  // namespace weft::detail

@@ -1,7 +1,7 @@
 // A hash map whose entries never move, and are visited in the order in which they were made.
 //
-// All of them share one table that is no template. Each std::map or std::unordered_map would take as long to
-// compile as some 150 lines of the core. An empty one holds no memory.
+// All of them share one table that is no template. Each std::map or std::unordered_map would be compiled
+// anew, in every file that includes the core. An empty one holds no memory.
 #pragma once
 
 #include <cstdint>

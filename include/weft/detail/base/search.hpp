@@ -1,6 +1,6 @@
 // Searches of a whole container.
 //
-// Each use of an algorithm in std::ranges takes as long to compile as some fifty lines of the core.
+// Each use of an algorithm in std::ranges takes as long to compile as a whole container.
 #pragma once
 
 #include <cstddef>
@@ -38,6 +38,10 @@ bool drop_if(auto& items, auto accepts) {
     const bool any = kept < items.size();
     while (kept < items.size()) items.pop_back();
     return any;
+}
+
+bool drop(auto& items, const auto& unwanted) {
+    return drop_if(items, [&](const auto& each) { return each == unwanted; });
 }
 
 }  // namespace weft::detail

@@ -17,7 +17,9 @@ using byte_vector = std::vector<std::byte>;
 template <class T>
 concept wire_value = std::is_trivially_copyable_v<T>;
 
-byte_view raw(const wire_value auto& value) noexcept { return std::as_bytes(std::span(&value, 1)); }
+byte_view raw(const wire_value auto& value) noexcept {
+    return {reinterpret_cast<const std::byte*>(&value), sizeof value};
+}
 
 inline byte_view as_bytes(std::string_view text) noexcept { return std::as_bytes(std::span(text)); }
 
@@ -57,8 +59,7 @@ public:
     template <wire_value T>
     T value() {
         T value;
-        const std::span bytes = std::as_writable_bytes(std::span(&value, 1));
-        std::memcpy(bytes.data(), take(bytes.size()).data(), bytes.size());
+        std::memcpy(static_cast<void*>(&value), take(sizeof value).data(), sizeof value);
         return value;
     }
 

@@ -1,6 +1,7 @@
 // A client of PMI-1, the line protocol of MPICH's Hydra and of Slurm's pmi2 plugin.
 #pragma once
 
+#include <weft/detail/api/owned.hpp>
 #include <weft/detail/bootstrap/client.hpp>
 #include <weft/detail/bootstrap/environment.hpp>
 #include <weft/detail/bootstrap/exit_monitor.hpp>

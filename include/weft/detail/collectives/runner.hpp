@@ -143,7 +143,7 @@ private:
     }
 
     bool share() {
-        if (!work_) work_ = std::make_shared<shared_work>(at_.job());
+        if (!work_) work_ = make_counted<shared_work>(at_.job());
         if (begins()) {
             work_->open(on_.team, on_.op->how, on_.op->what);
             if (work_->worth_sharing()) offer_to_helpers(work_);

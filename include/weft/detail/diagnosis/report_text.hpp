@@ -59,7 +59,7 @@ public:
         for (std::size_t shown = 0; const group& each : groups) {
             const bool telling = is_telling(*each.first);
             if (shown == most || (!telling && spare == 0)) {
-                left_out.insert(left_out.end(), each.ranks.begin(), each.ranks.end());
+                for (const int rank : each.ranks) left_out.push_back(rank);
                 continue;
             }
             ++shown, spare -= std::size_t{!telling};

@@ -1,7 +1,8 @@
 // A hash table of first-in, first-out queues, one for each envelope. It allocates only to grow.
 #pragma once
 
-#include <algorithm>
+#include <weft/detail/base/search.hpp>
+
 #include <cstdint>
 #include <utility>
 #include <vector>
@@ -75,7 +76,7 @@ public:
             while (head != nullptr && !accepts(head->key)) head = head->chain;
             return ++steps, head != nullptr;
         };
-        return !empty() && (in_chain(first_) || std::any_of(buckets_.begin(), buckets_.end(), in_chain));
+        return !empty() && (in_chain(first_) || detail::any_of(buckets_, in_chain));
     }
 
     // Empties the table. `take` may destroy the node.

@@ -76,7 +76,7 @@ public:
         if (wanted.handler && wanted.handler->is_set())
             refuse(at_.site("on_message"), errc::invalid_argument, "id ", id, " has a handler already");
         if (wanted.handler.get() == running_ && running_ != nullptr) replaced_ = std::move(wanted.handler);
-        wanted.handler = std::make_shared<handler_slot>(std::move(handler));
+        wanted.handler = make_counted<handler_slot>(std::move(handler));
         if (!wanted.waiting.empty()) schedule(wanted);
         return wanted.handler;
     }

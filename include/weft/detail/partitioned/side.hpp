@@ -4,6 +4,7 @@
 // its own, on a context that the sender has made for the pair. After that no round needs an answer.
 #pragma once
 
+#include <weft/detail/api/owned.hpp>
 #include <weft/detail/runtime/message_calls.hpp>
 
 namespace weft::detail {

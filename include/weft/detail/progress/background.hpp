@@ -5,6 +5,7 @@
 // queues; when it leaves its wait, it wakes another sleeper to take over.
 #pragma once
 
+#include <weft/detail/api/owned.hpp>
 #include <weft/detail/base/hardware.hpp>
 #include <weft/detail/progress/sleeper.hpp>
 
@@ -132,7 +133,7 @@ private:
     static constexpr clock::duration longest_interval = 5ms;
 
     [[gnu::cold]] void replace(const engine_list* removed, std::shared_ptr<engine_list> added) {
-        auto all = std::make_shared<engine_lists>();
+        auto all = make_counted<engine_lists>();
         {
             const std::scoped_lock lock(mutex_);
             for (const auto& each : *lists_)
@@ -144,7 +145,7 @@ private:
     }
 
     std::mutex mutex_;
-    std::shared_ptr<engine_lists> lists_ = std::make_shared<engine_lists>();
+    std::shared_ptr<engine_lists> lists_ = make_counted<engine_lists>();
     std::atomic<bool> watched_{false};
     wait_queue watchers_;
     wait_queue standby_;

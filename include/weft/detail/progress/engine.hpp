@@ -160,7 +160,7 @@ public:
 
     [[gnu::cold]] void detach(attachment& agent) noexcept {
         const std::scoped_lock lock(mutex_);
-        if (std::erase(agents_, &agent) == 0) return;
+        if (!drop(agents_, &agent)) return;
         agent.ended = true;
         const auto same_thread = [&](const attachment* other) { return other->thread == agent.thread; };
         if (!any_of(agents_, same_thread)) give_up(agent.thread);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/detail/api/owned.hpp>
+#include <weft/detail/base/search.hpp>
 #include <weft/detail/progress/operation.hpp>
 #include <weft/detail/progress/wait.hpp>
 
@@ -167,7 +168,7 @@ inline void wait_for_all(std::span<request> requests) {
     bool checked = false;
     for (const request& each : requests) {
         if (!each.done()) {
-            if (!std::exchange(checked, true) && std::any_of(requests.begin(), requests.end(), is_polled))
+            if (!std::exchange(checked, true) && any_of(requests, is_polled))
                 wait_among(requests, "wait_all",
                            [&] { return std::all_of(requests.begin(), requests.end(), is_done); });
             if (!each.done()) wait_for_end(*operation_of(each), "wait_all");
@@ -181,16 +182,13 @@ inline void wait_for_all(std::span<request> requests) {
 }
 
 inline void wait_for_reportable(std::span<request> requests, const char* name) {
-    wait_among(requests, name, [&] {
-        return std::any_of(requests.begin(), requests.end(),
-                           [](const request& each) { return each.reportable(); });
-    });
+    wait_among(requests, name,
+               [&] { return any_of(requests, [](const request& each) { return each.reportable(); }); });
 }
 
 inline void wait_for_done(std::span<request* const> requests) {
     wait_among(requests, "wait_for_any", [&] {
-        return std::any_of(requests.begin(), requests.end(),
-                           [](const request* each) { return each != nullptr && each->done(); });
+        return any_of(requests, [](const request* each) { return each != nullptr && each->done(); });
     });
 }
 

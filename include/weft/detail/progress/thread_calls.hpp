@@ -73,7 +73,7 @@ private:
     std::shared_ptr<event_state> event_;
 };
 
-WEFT_ENTRY_POINT std::shared_ptr<event_state> make_event() { return std::make_shared<event_state>(); }
+WEFT_ENTRY_POINT std::shared_ptr<event_state> make_event() { return make_counted<event_state>(); }
 
 // It takes a reference of its own, since a woken thread may destroy the event at once.
 // NOLINTNEXTLINE(performance-unnecessary-value-param)

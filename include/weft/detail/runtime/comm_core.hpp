@@ -14,10 +14,10 @@ public:
                                           function_ref<std::vector<int>()> members) {
         process& owner = at.owner;
         const auto make_map = [&] {
-            return std::make_shared<rank_map>(context, members(), owner.map, owner.shared.endpoints,
-                                              owner.switches.tuned_collectives);
+            return make_counted<rank_map>(context, members(), owner.map, owner.shared.endpoints,
+                                          owner.switches.tuned_collectives);
         };
-        const auto made = std::make_shared<comm_core>(at, owner.rank_maps.share(context, make_map), rank);
+        const auto made = make_counted<comm_core>(at, owner.rank_maps.share(context, make_map), rank);
         made->self_ = made;
         return {owner.calls, *made, rank, made->size, at.core.world_rank()};
     }
@@ -124,7 +124,7 @@ public:
     [[gnu::cold]] void set_name(std::string_view name) {
         enter<engine::query_scope>("set_name", [&] {
             listing_.rename(name);
-            if (observed) observed_name_ = std::make_shared<std::string>(name);
+            if (observed) observed_name_ = make_counted<std::string>(name);
         });
     }
 

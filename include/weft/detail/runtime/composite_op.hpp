@@ -3,6 +3,7 @@
 
 #include <weft/composite.hpp>
 #include <weft/detail/api/owned.hpp>
+#include <weft/detail/base/search.hpp>
 #include <weft/detail/runtime/comm_core.hpp>
 
 namespace weft::detail {
@@ -71,7 +72,7 @@ private:
         }
         awaited_.clear();
         steps_->advance(awaited_);
-        set_awaits_thread(std::any_of(awaited_.begin(), awaited_.end(), outside));
+        set_awaits_thread(any_of(awaited_, outside));
         if (!awaited_.empty()) return true;
         try {
             result = steps_->result();

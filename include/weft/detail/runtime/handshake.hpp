@@ -3,6 +3,7 @@
 
 #include <weft/bootstrap/bootstrap.hpp>
 #include <weft/detail/api/function_ref.hpp>
+#include <weft/detail/api/owned.hpp>
 #include <weft/detail/base/hash_map.hpp>
 #include <weft/detail/base/search.hpp>
 #include <weft/detail/bootstrap/environment.hpp>
@@ -177,14 +178,14 @@ inline void check_agreement(const process_info& own, const process_info& other, 
     return static_cast<int>(cores);
 }
 
-// What a process keeps of the others: 12 bytes and a bit for each, and each host's name once.
+// What a process keeps of the others: 13 bytes for each, and each host's name once.
 struct roster {
     [[gnu::cold]] roster(std::vector<process_info> all, int own) : map(map_job(all, own)) {
         const process_info& self = all[static_cast<std::size_t>(own)];
         cores = cores_left(all, self);
         hash_map<std::string_view, int> numbers;
         for (const process_info& each : all) {
-            shares_memory.push_back(each.host.shares_memory_with(self.host));
+            near_.push_back(std::byte{each.host.shares_memory_with(self.host)});
             if (numbers.find(each.host.name) == nullptr) {
                 numbers[each.host.name] = static_cast<int>(names_.size());
                 names_.push_back(each.host.name);
@@ -192,18 +193,22 @@ struct roster {
             name_numbers_.push_back(numbers[each.host.name]);
         }
         if (self.addresses.empty()) return;
-        const auto table = std::make_shared<std::vector<std::vector<byte_vector>>>();
-        for (process_info& each : all) {
+        const auto table = make_counted<hash_map<int, std::vector<byte_vector>>>();
+        for (int process = 0; process_info & each : all) {
             expect(std::ssize(each.addresses) == each.count + 1L, "an address is missing");
-            table->push_back(std::move(each.addresses));
+            (*table)[process++] = std::move(each.addresses);
         }
         lookup = [table](int process, int index) {
-            return (*table)[static_cast<std::size_t>(process)][static_cast<std::size_t>(index)];
+            return (*table->find(process))[static_cast<std::size_t>(index)];
         };
     }
 
     const std::string& host_name(int process) const noexcept {
         return names_[static_cast<std::size_t>(name_numbers_[static_cast<std::size_t>(process)])];
+    }
+
+    bool shares_memory(int process) const noexcept {
+        return near_[static_cast<std::size_t>(process)] != std::byte{};
     }
 
     // Index 0 is the overlay's, and the endpoints' follow.
@@ -215,12 +220,12 @@ struct roster {
 
     job_map map;
     int cores = 0;  // see cores_left()
-    std::vector<bool> shares_memory;
     bootstrap::lookup lookup;
 
 private:
     std::vector<std::string> names_;
     std::vector<int> name_numbers_;
+    byte_vector near_;  // a flag for each process
 };
 
 // Collective. `prepare(count)` returns this process's addresses; what it throws fails every process. Without

@@ -1,6 +1,7 @@
 // Making communicators.
 #pragma once
 
+#include <weft/detail/api/owned.hpp>
 #include <weft/detail/runtime/collective_calls.hpp>
 
 #include <numeric>
@@ -82,8 +83,7 @@ struct split_wish {
 
     // No communicator has an odd context.
     const auto wishes = parent.owner->rank_maps.share<table>(
-        make_context(ranks.first, serial) + 1,
-        [&] { return std::make_shared<table>(ranks.local_ranks.size()); },
+        make_context(ranks.first, serial) + 1, [&] { return make_counted<table>(ranks.local_ranks.size()); },
         [&](const table& /*made*/) { return ranks.local_ranks.size(); });
     (*wishes)[static_cast<std::size_t>(ranks.local_index(parent.rank))] = own;
     if (ranks.widest > 1) barrier();

@@ -226,12 +226,10 @@ private:
 
     // Returns the overlay's link.
     [[gnu::cold]] std::unique_ptr<link> connect(std::vector<std::unique_ptr<link>> links) {
-        const auto near = [this](int process) -> bool {
-            return roster_->shares_memory[static_cast<std::size_t>(process)];
-        };
-        const auto overlays = std::make_shared<address_book>(
+        const auto near = [this](int process) { return roster_->shares_memory(process); };
+        const auto overlays = make_counted<address_book>(
             map.processes(), near, [this](int process) { return roster_->address(process, 0); });
-        const auto ranks = std::make_shared<address_book>(
+        const auto ranks = make_counted<address_book>(
             map.world_size(), [this, near](int rank) { return near(map.process_of(rank)); },
             [this](int rank) {
                 const int process = map.process_of(rank);

@@ -132,7 +132,7 @@ public:
     const affinity_scope affinity;
     survey& ranks;  // the attachment keeps it alive
     const std::shared_ptr<thread_state> thread = thread_state::get().share();
-    const std::shared_ptr<attachment> tie = std::make_shared<attachment>();
+    const std::shared_ptr<attachment> tie = make_counted<attachment>();
 };
 
 [[gnu::cold]] WEFT_ENTRY_POINT agent_core* attach(endpoint_state& at, const binding& wish, void* agent,

@@ -290,7 +290,7 @@ private:
     }
 
     void drop_own_ring() noexcept {
-        std::erase(network_.writing, &channel_);
+        drop(network_.writing, &channel_);
         own_ring_.reset();
     }
 
@@ -345,7 +345,7 @@ private:
         expect(their_ring_ != nullptr, "it retires a ring that is not there");
         drop_if(network_.accepted,
                 [&](const network::accepted_ring& each) { return each.from == &channel_; });
-        std::erase(network_.reading, &channel_);
+        drop(network_.reading, &channel_);
         network_.retired.received += channel_.in.position();
         channel_.in = {};
         std::exchange(their_ring_, nullptr)->release();

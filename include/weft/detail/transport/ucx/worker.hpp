@@ -207,7 +207,7 @@ public:
     // The key to a lost peer's memory is empty. Accesses with it stay pending, for the job's failure to end.
     [[gnu::cold]] std::shared_ptr<remote_memory> reach(int owner, byte_view packed) override {
         wire_reader reader(packed);
-        auto made = std::make_shared<key>();
+        auto made = make_counted<key>();
         made->owner = &connect(owner);
         if (made->owner->handle == nullptr) return made;
         made->base = reader.value<std::uint64_t>();
@@ -499,7 +499,7 @@ template <class Unused>
     const std::size_t ranks = others * static_cast<std::size_t>(std::max(endpoints, 1));
     for (const auto& [probes, count, peers] :
          {std::tuple(ucx::keepalive::on, 1, neighbours), std::tuple(ucx::keepalive::off, endpoints, ranks)}) {
-        const auto shared = std::make_shared<const ucx::context>(probes, count, peers);
+        const auto shared = make_counted<const ucx::context>(probes, count, peers);
         for (int i = 0; i < count; ++i) links.push_back(std::make_unique<ucx::worker<Unused>>(shared));
     }
 }
