@@ -304,9 +304,10 @@ TEST_CASE("what something other than a rank may end proves no deadlock") {
         pause = [&](comm& on) {
             endpoint_set others(weft::bootstrap{}, 1);
             const int sent = 1;
-            static thread_local weft::request reply;  // either rank's thread may run the handler
-            const weft::subscription sends = agent(others[0]).world().on_message(
-                0, [&](auto, int) { reply = weft::agent::current()->world().isend(sent, 0); });
+            const weft::subscription sends = agent(others[0]).world().on_message(0, [&](auto, int) {
+                static thread_local weft::request reply;  // either rank's thread may run the handler
+                reply = weft::agent::current()->world().isend(sent, 0);
+            });
             const auto other = later([&] { agent(others[0]).world().post(0, 0, 0); });
             on.recv(value, weft::any_source);
         };
