@@ -1,4 +1,4 @@
-// Heat diffusing in a square plate with cold edges, on a grid of ranks with halo exchange.
+// Heat diffusing in a square plate with cold edges, on a grid of ranks whose halos travel while they compute.
 //   heat [endpoints in this process] [cells along an edge] [steps]
 #include <weft/cartesian.hpp>
 
@@ -38,23 +38,30 @@ void simulate(weft::comm& world, std::size_t cells, int steps) {
     const auto mode = [&](std::size_t y, std::size_t x) {
         return std::sin(angle * double(y)) * std::sin(angle * double(x));
     };
-    std::array fields{std::vector<double>((rows.count + 2) * width),
-                      std::vector<double>((rows.count + 2) * width)};
-    std::array halos{grid.make_halo(fields[0], {rows.count + 2, width}),
-                     grid.make_halo(fields[1], {rows.count + 2, width})};
-    for_each_cell([&](std::size_t at, std::size_t y, std::size_t x) { fields[0][at] = mode(y, x); });
+    std::vector<double> now((rows.count + 2) * width);
+    std::vector<double> next(now.size());
+    auto halo = grid.make_halo(now, {rows.count + 2, width});
+    for_each_cell([&](std::size_t at, std::size_t y, std::size_t x) { now[at] = mode(y, x); });
 
     double residual = 0;
     for (int step = 0; step < steps; ++step) {
-        halos[step % 2].exchange();
-        const std::vector<double>& now = fields[step % 2];
-        std::vector<double>& next = fields[1 - step % 2];
         double change = 0;
-        for_each_cell([&](std::size_t at, std::size_t /*y*/, std::size_t /*x*/) {
+        const auto relax = [&](std::size_t i, std::size_t j) {
+            const std::size_t at = i * width + j;
             next[at] = now[at] +
                        alpha * (now[at - 1] + now[at + 1] + now[at - width] + now[at + width] - 4 * now[at]);
             change = std::max(change, std::abs(next[at] - now[at]));
-        });
+        };
+
+        // The inner cells need no ghosts, so they come first, and the rim once the ghosts are here.
+        weft::request ghosts = halo.start(now);
+        for (std::size_t i = 2; i < rows.count; ++i)
+            for (std::size_t j = 2; j < columns.count; ++j) relax(i, j);
+        ghosts.wait();
+        for (std::size_t j = 1; j <= columns.count; ++j) relax(1, j), relax(rows.count, j);
+        for (std::size_t i = 2; i < rows.count; ++i) relax(i, 1), relax(i, columns.count);
+
+        now.swap(next);
         residual = world.allreduce(change, weft::max);
     }
 
@@ -62,8 +69,8 @@ void simulate(weft::comm& world, std::size_t cells, int steps) {
     double error = 0;
     std::uint64_t checksum = 0;  // of every bit and its place, to compare fields between layouts
     for_each_cell([&](std::size_t at, std::size_t y, std::size_t x) {
-        error = std::max(error, std::abs(fields[steps % 2][at] - decay * mode(y, x)));
-        checksum += std::bit_cast<std::uint64_t>(fields[steps % 2][at]) * (2 * (y * cells + x) + 1);
+        error = std::max(error, std::abs(now[at] - decay * mode(y, x)));
+        checksum += std::bit_cast<std::uint64_t>(now[at]) * (2 * (y * cells + x) + 1);
     });
     error = world.allreduce(error, weft::max);
     checksum = world.allreduce(checksum, std::plus{});

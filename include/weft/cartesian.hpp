@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/core.hpp>
+#include <weft/detail/api/halo_plan.hpp>
 #include <weft/layout.hpp>
 
 #include <algorithm>
@@ -54,6 +55,11 @@ inline std::vector<int> balanced_dims(int ranks, std::vector<int> dims) {
         if (each == 0) each = *next++;
     return dims;
 }
+
+template <class R, class T>
+concept field_of = layout_range<R> &&
+    detail::demand(std::same_as<detail::element_of<R>, T>,
+                   "a field needs its halo's element type, and cannot be const");
 
 enum class grid_order {
     compact,    // the ranks of a process form a block with as few faces to other processes as can be
@@ -140,80 +146,79 @@ public:
         return {part, dims, periodic, grid_order::row_major};
     }
 
-    // A halo exchange that is set up once and done many times. It refers to its grid and its field.
+    // A halo exchange that is set up once and done many times. It refers to its grid, and to the field that
+    // it was made for. Neighbours begin the exchanges of one grid in the same order, by any of these calls.
     template <class T>
     class halo {
     public:
-        // Collective among neighbours. Cells beyond a non-periodic edge are left alone.
-        void exchange() {
-            for (const axis& each : axes_) {
-                // On a ring of one or two both neighbours are one rank, and this order pairs the faces up.
-                requests_.push_back(comm_->irecv(each.high.ghost, each.high.rank));
-                requests_.push_back(comm_->irecv(each.low.ghost, each.low.rank));
-                requests_.push_back(comm_->isend(each.low.edge, each.low.rank));
-                requests_.push_back(comm_->isend(each.high.edge, each.high.rank));
-                if (corners_ || &each == &axes_.back()) finish();
-            }
+        halo() = default;
+
+        // Collective among neighbours. A face beyond a non-periodic edge is left alone.
+        void exchange() { exchange(field_); }
+
+        // On any other field of the same extents, as after a swap.
+        template <field_of<T> R>
+        void exchange(R&& field) {
+            std::vector<request> pending = std::move(spare_);
+            post(field, pending);
+            wait_all(pending);
+            (spare_ = std::move(pending)).clear();
+        }
+
+        // Until the request is done, the ghosts must not be touched, nor the cells next to them written.
+        request start() { return start(field_); }
+
+        template <field_of<T> R>
+        request start(R&& field) {
+            const auto all = std::make_shared<detail::all_requests>();
+            post(field, all->requests);
+            return comm_ != nullptr ? comm_->compose("halo exchange", all) : request();
         }
 
     private:
         friend basic_cartesian;
 
-        struct face {
-            int rank;
-            layout_view<T> edge;
-            layout_view<T> ghost;
-        };
-        struct axis {
-            face low;
-            face high;
-        };
+        halo(basic_comm<Profile>& comm, detail::halo_plan plan, std::span<T> field)
+            : comm_(&comm), plan_(std::move(plan)), field_(field) {
+            require_cells(field);
+        }
 
-        void finish() {
-            std::vector<request> pending = std::move(requests_);
-            wait_all(pending);
-            (requests_ = std::move(pending)).clear();
+        void require_cells(std::span<T> field) const {
+            if (field.size() < plan_.cells) {
+                detail::raise(errc::invalid_argument, "cartesian: the halo's extents need ", plan_.cells,
+                              " elements, and the field has ", field.size());
+            }
+        }
+
+        void post(auto& range, std::vector<request>& pending) {
+            const std::span<T> field(std::ranges::data(range), std::ranges::size(range));
+            require_cells(field);
+            pending.reserve(plan_.receives.size() + plan_.sends.size());
+            for (const auto& [rank, cells] : plan_.receives)
+                pending.push_back(comm_->irecv(lay_out(field, cells), rank));
+            for (const auto& [rank, cells] : plan_.sends)
+                pending.push_back(comm_->isend(lay_out(field, cells), rank));
         }
 
         basic_comm<Profile>* comm_ = nullptr;
-        bool corners_ = false;
-        std::vector<axis> axes_;
-        std::vector<request> requests_;
+        detail::halo_plan plan_;
+        std::span<T> field_;
+        std::vector<request> spare_;  // for its memory
     };
 
     // `field` is row-major, and its `extents` include `width` ghost cells on each side. With `corners`, the
-    // dimensions take turns, so that the cells of diagonal neighbours arrive too.
+    // cells of diagonal neighbours arrive too.
     template <layout_range R>
     halo<detail::element_of<R>> make_halo(R&& field, const shape::sizes& extents, std::size_t width = 1,
                                           bool corners = false) requires writable<R> {
         if (extents.size() != dims_.size()) refuse(extents.size(), " extents");
-        shape::sizes origin(extents.size(), width);
-        shape::sizes lengths = extents;
-        for (std::size_t& each : lengths) {
-            if (each / 3 < width)
-                detail::raise(errc::invalid_argument, "cartesian: an extent of ", each,
-                              " is too small for a halo of ", width);
-            each -= 2 * width;
-        }
-        halo<detail::element_of<R>> made;
-        made.comm_ = &halos_;
-        made.corners_ = corners;
-        for (std::size_t d = 0; d < dims_.size(); ++d) {
-            const auto slab = [&, from = origin, size = lengths](std::size_t at) mutable {
-                from[d] = at;
-                size[d] = width;
-                return subarray(field, extents, from, size);
-            };
-            const auto face = [slab](int rank, std::size_t edge, std::size_t ghost) {
-                auto cut = slab;
-                return typename decltype(made)::face{rank, cut(edge), cut(ghost)};
-            };
-            const auto [low, high] = shift(static_cast<int>(d));
-            made.axes_.push_back(
-                {face(low, width, 0), face(high, extents[d] - 2 * width, extents[d] - width)});
-            if (corners) origin[d] = 0, lengths[d] = extents[d];
-        }
-        return made;
+        const auto neighbour = [this, own = coordinates()](point place) {
+            for (std::size_t d = 0; d < own.size(); ++d) place[d] += own[d];
+            return rank_at(place);
+        };
+        return {halos_,
+                {extents, width, corners, neighbour},
+                {std::ranges::data(field), std::ranges::size(field)}};
     }
 
     template <layout_range R>

@@ -97,7 +97,7 @@ TEST_CASE("any layout matches any other in a put and a get") {
         if (world.rank() != 0) return memory.sync();
         for_each_pair([&](const auto& from, const auto& to, const auto& source, const auto& expected) {
             if (source.size() > 100000 && to.in_bytes(1).mean_run() < 100 && memory.direct(last).empty())
-                return;  // a put for each run
+                return;  // slow without optimisation; tests/one_sided has long shapes of short runs
             std::vector<int> got(source.size());
             memory.put(got, last, 2);
             memory.flush();
@@ -155,7 +155,61 @@ TEST_CASE("a halo exchange fills each ghost cell from its neighbour, corners too
     });
 }
 
+TEST_CASE("halos on several fields overlap, and leave what the dimensions would by taking turns") {
+    on_every_rank([](weft::comm& world) {
+        for (int trial = 0; trial < 8; ++trial) {
+            const bool corners = trial != 7;
+            weft::cartesian grid(world, trial < 4 ? std::vector{0, 0, 1} : std::vector{1, 0, 0},
+                                 {trial % 2 == 1, trial % 4 == 3, trial % 4 == 2});
+            weft::shape::sizes extents;
+            for (const int place : grid.coordinates()) extents.push_back(6 + place);
+            std::vector<int> first(extents[0] * extents[1] * extents[2]);
+            std::iota(first.begin(), first.end(), 1000 * world.rank());
+            std::vector<int> expected = first;
+            weft::shape::sizes origin(3, 2);
+            weft::shape::sizes lengths{extents[0] - 4, extents[1] - 4, extents[2] - 4};
+            for (int d = 0; d < 3; ++d) {
+                const auto slab = [&, from = origin, size = lengths](std::size_t at) mutable {
+                    from[d] = at, size[d] = 2;
+                    return weft::subarray(expected, extents, from, size);
+                };
+                auto cut = slab;
+                const auto [low, high] = grid.shift(d);
+                grid.comm().sendrecv(cut(2), low, cut(extents[d] - 2), high);
+                grid.comm().sendrecv(cut(extents[d] - 4), high, cut(0), low);
+                if (corners) origin[d] = 0, lengths[d] = extents[d];
+            }
+
+            std::vector<int> second = first;
+            std::vector<int> third = first;
+            for (int& each : second) each = -each;
+            auto halo = grid.make_halo(first, extents, 2, corners);
+            CHECK(failure_of([&] { halo.exchange(std::span(third).subspan(1)); }) ==
+                  weft::errc::invalid_argument);
+            std::array pending{halo.start(), halo.start(second)};
+            world.rank() % 2 == 0 ? halo.exchange(third) : void(halo.start(third).wait());
+            pending[1].wait();
+            pending[0].wait();
+            for (int& each : second) each = -each;
+            CHECK((first == expected && second == expected && third == expected));
+        }
+    });
+}
+
 TEST_SUITE_END();
+
+TEST_CASE("a halo that a neighbour never starts is a deadlock that names it" *
+          doctest::test_suite("diagnosis")) {
+    const failure got = failure_of([] {
+        on_threads(2, [](weft::comm& world) {
+            weft::cartesian grid(world, {2});
+            std::array<int, 3> field{};
+            auto halo = grid.make_halo(field, {3});
+            world.rank() == 0 ? void(halo.start(field).wait()) : world.barrier();
+        });
+    });
+    CHECK((got == weft::errc::deadlock && got.says("halo exchange") && got.says("from rank 1")));
+}
 
 TEST_CASE("compact placement cuts fewer faces than row-major order" * doctest::test_suite("grid")) {
     on_every_rank([](weft::comm& world) {

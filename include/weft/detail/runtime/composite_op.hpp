@@ -43,7 +43,8 @@ public:
         if (into.held == owner && !awaited_.empty() && !awaited_.front()->done())
             operation_of(*awaited_.front())->describe_wait(into);  // for the ranks that are late
         into.arguments.clear();
-        into.set(name_, *owner, {awaited::ranks, context_});
+        const bool one_peer = into.until.what == awaited::message || into.until.what == awaited::receiver;
+        into.set(name_, *owner, one_peer ? into.until : awaited{awaited::ranks, context_});
         into.needs_rank = !awaits_thread_;
     }
 
