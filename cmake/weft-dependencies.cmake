@@ -6,6 +6,7 @@ find_library(WEFT_UCS_LIBRARY ucs REQUIRED)
 
 find_package(Boost 1.81 CONFIG QUIET GLOBAL)
 find_package(nlohmann_json 3 CONFIG QUIET GLOBAL)
+find_package(cereal 1.3 CONFIG QUIET GLOBAL)
 find_package(PkgConfig QUIET)
 if(PkgConfig_FOUND)
   pkg_check_modules(WEFT_HWLOC QUIET IMPORTED_TARGET GLOBAL hwloc>=2)

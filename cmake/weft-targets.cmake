@@ -32,5 +32,8 @@ endif()
 if(TARGET nlohmann_json::nlohmann_json)
   weft_add_target(trace weft::core nlohmann_json::nlohmann_json)
 endif()
+if(TARGET cereal::cereal)
+  weft_add_target(cereal weft::core cereal::cereal)
+endif()
 # The MPI is the program's own choice, made with find_package(MPI) before or after this.
 weft_add_target(mpi weft::core $<TARGET_NAME_IF_EXISTS:MPI::MPI_CXX>)

@@ -5,7 +5,7 @@ list(FILTER sources EXCLUDE REGEX "/tests/(compile_fail|fuzz|released)/")
 add_executable(weft_tests ${sources})
 target_include_directories(weft_tests PRIVATE .)
 target_compile_definitions(weft_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
-target_link_libraries(weft_tests PRIVATE weft::compiled weft::weft weft::placement weft::trace weft_development doctest::doctest)
+target_link_libraries(weft_tests PRIVATE weft::compiled weft::weft weft::placement weft::trace weft::cereal weft_development doctest::doctest)
 target_precompile_headers(weft_tests PRIVATE support/harness.hpp)
 set_source_files_properties(support/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON)
 # clang-tidy takes far longer over the same headers in each file than over one long file.
@@ -131,7 +131,7 @@ add_custom_command(OUTPUT documented.cpp COMMAND ${project}/documented_code docu
                    DEPENDS ${project}/documented_code ${pages})
 add_library(documented_code OBJECT documented.cpp)
 target_compile_options(documented_code PRIVATE -O0 -Wno-return-type) # main() is in a namespace there
-target_link_libraries(documented_code PRIVATE weft::compiled weft::weft weft::placement weft::trace weft_mpich)
+target_link_libraries(documented_code PRIVATE weft::compiled weft::weft weft::placement weft::trace weft::cereal weft_mpich)
 set_target_properties(documented_code PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 if(WEFT_BUILD_EXAMPLES)

@@ -9,11 +9,11 @@ else()
   find_package(weft 0.1 REQUIRED)
 endif()
 
-if(TARGET weft_tests OR TARGET heat OR NOT TARGET weft::weft)
+if(TARGET weft_tests OR TARGET heat OR NOT TARGET weft::weft OR NOT TARGET weft::cereal)
   message(FATAL_ERROR "weft brings the wrong targets")
 endif()
 add_executable(consumer main.cpp sum.cpp)
-target_link_libraries(consumer PRIVATE weft::compiled)
+target_link_libraries(consumer PRIVATE weft::compiled weft::cereal)
 
 # One file of each mode in one program, either way round.
 if(NOT WEFT_URL)
