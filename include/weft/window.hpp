@@ -1,6 +1,7 @@
 // One-sided access.
 #pragma once
 
+#include <weft/accumulation.hpp>
 #include <weft/core.hpp>
 #include <weft/detail/api/owned.hpp>
 #include <weft/detail/api/window_calls.hpp>
@@ -10,7 +11,6 @@
 #include <weft/detail/one_sided/window_calls.hpp>
 #endif
 
-#include <atomic>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -22,31 +22,36 @@ namespace weft {
 // clang-format off
 template <class B, class T>
 concept window_buffer =
-    buffer<B> && detail::demand(std::same_as<T, std::byte> || std::same_as<detail::value_of<B>, T>,
+    buffer<B> && detail::demand(std::same_as<T, std::byte> || std::same_as<detail::value_of<B>, T> || std::same_as<detail::value_of<B>, any_element>,
                                 "a buffer needs the window's element type, unless that is std::byte");
 
 template <class W>
-concept atomic_word = detail::demand(std::integral<W> && (sizeof(W) == 4 || sizeof(W) == 8),
-                                     "atomics are for 32- and 64-bit integers");
+concept atomic_word = detail::demand(std::integral<W> && !std::same_as<W, bool> && sizeof(W) <= 8,
+                                     "atomics are for 8-, 16-, 32- and 64-bit integers");
 
 template <class Op, class B>
 concept accumulates =
-    detail::demand(detail::accumulable<detail::value_of<B>> && detail::update_for<Op, detail::value_of<B>> != detail::update::load,
-                   "accumulate takes std::plus, weft::min or weft::max on numbers, or std::bit_and, bit_or or bit_xor on integers");
+    detail::demand(std::same_as<Op, accumulation> ||
+                   (std::same_as<Op, accumulate_op> && scalar_of<detail::value_of<B>> != scalar::none) ||
+                   detail::accumulation_for<Op, detail::value_of<B>>.defined(),
+                   "accumulate takes weft::min, weft::max, an accumulate_op, or the standard function object for one, on scalars that have it; on other buffers, an accumulation");
 // clang-format on
 
-// Memory that every rank of a communicator can read and write. Construction is collective, counts may differ,
-// and it starts zeroed. Destruction is local; the memory stays until all have let go. Move-only.
+// Chooses the constructor of a window to which memory is attached later.
+inline constexpr struct dynamic_memory_t { explicit dynamic_memory_t() = default; } dynamic_memory;
+
+// Memory that every rank of a communicator can read and write. Construction is collective: all ranks use the
+// same constructor, and their sizes may differ. Destruction is local. Move-only.
 //
 // Offsets are in elements, and buffers have the window's element type. A window<std::byte> is a raw heap that
-// takes any type, for atomics too, at an aligned byte offset.
+// takes any type, for atomics too, at an aligned byte offset. An any_buffer's type is checked at run time.
 //
 // put() returns when its source may be reused. Puts and accumulates are unordered until flush(), which
 // returns when they are visible. Atomics are atomic among all ranks however they reach the target, and are
 // complete on return. Atomics, wait_until() and sync() acquire and release, for plain accesses to local() and
 // direct() too. Blocking calls make progress, so ranks that spin on one another's words serve one another.
-// Access that direct() does not offer needs progress at the target. A put to no_rank does nothing, and so
-// does a get.
+// Access that direct() does not offer needs progress at the target. A put, a get or an accumulate
+// with no_rank does nothing.
 template <class T, profile Profile>
 class window {
     static_assert(element<T>);
@@ -57,8 +62,33 @@ class window {
     using word = std::conditional_t<std::same_as<T, std::byte>, V, T>;
 
 public:
-    window(basic_comm<Profile>& comm, std::size_t count)
-        : core_(detail::open_window(comm.core(), count, datatype::of<T>())) {}
+    // It allocates, and starts zeroed. The memory stays until all ranks have let go.
+    window(basic_comm<Profile>& comm, std::size_t count) : window(comm, kind::allocated, count, nullptr) {}
+
+    // Over the caller's memory, of any size and alignment, which outlives it. sync() before destroying it:
+    // accesses that come later throw errc::out_of_bounds. Other processes need progress here to reach it.
+    window(basic_comm<Profile>& comm, std::span<T> own)
+        : window(comm, kind::lent, own.size(), detail::bytes_of(own).data()) {}
+
+    window(basic_comm<Profile>& comm, std::same_as<any_buffer> auto own)
+        : window(comm, kind::lent, region_of("window", own).size / sizeof(T), detail::bytes_of(own).data()) {}
+
+    // The same, over whatever memory each rank attaches. Offsets are addresses, and size() is 0. An access to
+    // other memory throws errc::out_of_bounds; a put or an accumulate to another process, from the next
+    // flush.
+    window(basic_comm<Profile>& comm, dynamic_memory_t /*tag*/) requires std::same_as<T, std::byte>
+        : window(comm, kind::dynamic, 0, nullptr) {}
+
+    // Local, on any thread. Returns the offset at which the ranks find it. It must overlap nothing attached.
+    template <contiguous_buffer B>
+    std::size_t attach(B&& memory) requires writable<B> && lasting<B> {
+        const std::span<std::byte> bytes = detail::bytes_of(memory);
+        window_attach(core(), bytes);
+        return reinterpret_cast<std::uintptr_t>(bytes.data());
+    }
+
+    // Likewise. On return, no rank touches the memory that was attached from `start` on.
+    void detach(const void* start) { window_detach(core(), start); }
 
     std::size_t size(int rank) const { return window_bytes(core(), "size", rank) / sizeof(T); }
 
@@ -155,13 +185,34 @@ public:
         return atomic<word<V>>("fetch_xor", update::bit_xor, value, rank, offset);
     }
 
-    // Atomic per element, against the atomics above too, with no round trip.
-    template <window_buffer<T> B, accumulates<B> Op>
-    void accumulate(const B& buffer, int rank, std::size_t offset, Op /*op*/) {
-        using value = detail::value_of<const B>;
+    // Atomic per element, against the atomics above too, at any alignment, and with no round trip.
+    // Accumulates and atomics from one thread to one element take effect in order. `op` is a function object
+    // such as std::plus, or an accumulate_op; or an accumulation, which takes the buffer's bytes for scalars
+    // of its type.
+    template <window_buffer<T> B, accumulates<B> Op = accumulation, std::same_as<shape>... Shape>
+    void accumulate(const B& buffer, int rank, std::size_t offset, Op op, const Shape&... there) {
+        const detail::window_place at{"accumulate", rank, offset};
         if (rank == no_rank) return;
-        window_accumulate(core(), {"accumulate", rank, offset}, detail::update_for<Op, value>,
-                          detail::scalar_code<value>, detail::region_of(buffer));
+        window_accumulate(core(), accumulation_of<B>(op), region_of(at.name, buffer), at,
+                          address_of(layout_of(at.name, buffer, there)...));
+    }
+
+    // The same, and `old` gets what each element was. It may be `buffer` itself, which no_op ignores.
+    template <window_buffer<T> B, window_buffer<T> Old, accumulates<B> Op = accumulation,
+              std::same_as<shape>... Shape>
+    void fetch_accumulate(const B& buffer, Old&& old, int rank, std::size_t offset, Op op,
+                          const Shape&... there) requires writable<Old> && same_elements<B, Old> {
+        fetch(accumulation_of<B>(op), buffer, old, {"fetch_accumulate", rank, offset}, true, there...).wait();
+    }
+
+    // It has read `buffer` on return.
+    template <window_buffer<T> B, window_buffer<T> Old, accumulates<B> Op = accumulation,
+              std::same_as<shape>... Shape>
+    request ifetch_accumulate(const B& buffer, Old&& old, int rank, std::size_t offset, Op op,
+                              const Shape&... there) requires writable<Old> &&
+        same_elements<B, Old> && lasting<Old> {
+        return fetch(accumulation_of<B>(op), buffer, old, {"ifetch_accumulate", rank, offset}, false,
+                     there...);
     }
 
     // Puts, then adds 1 to signals[signal] at that rank, which sees the data before the signal. It needs no
@@ -170,17 +221,16 @@ public:
     void put_signal(const B& buffer, int rank, std::size_t offset, window<std::uint64_t, Profile>& signals,
                     std::size_t signal) {
         if (rank == no_rank) return;
-        window_put_signal(core(), detail::region_of(buffer), {"put_signal", rank, offset}, signals.core(),
-                          signal);
+        window_put_signal(core(), region_of("put_signal", buffer), {"put_signal", rank, offset},
+                          signals.core(), signal);
     }
 
     // On a local element that atomics change. Returns the value that `predicate` accepted.
     template <atomic_word W = T, std::predicate<W> Predicate>
     W wait_until(std::size_t offset, Predicate predicate) requires std::same_as<W, word<W>> {
         std::optional<W> accepted;
-        window_wait_until(core(), offset, sizeof(W), [&](void* watched) {
-            if (const W seen = std::atomic_ref(*static_cast<W*>(watched)); !accepted && predicate(seen))
-                accepted = seen;
+        window_wait_until(core(), offset, sizeof(W), [&](std::uint64_t bits) {
+            if (const auto seen = static_cast<W>(bits); !accepted && predicate(seen)) accepted = seen;
             return accepted.has_value();
         });
         return *accepted;
@@ -191,7 +241,11 @@ private:
     friend class window;
 
     using direction = detail::direction;
+    using kind = detail::window_kind;
     using update = detail::update;
+
+    window(basic_comm<Profile>& comm, kind whose, std::size_t count, std::byte* lent)
+        : core_(detail::open_window(comm.core(), {whose, datatype::of<T>(), count, lent})) {}
 
     detail::window_core& core() const {
         if (!core_) [[unlikely]]
@@ -199,31 +253,61 @@ private:
         return *core_;
     }
 
-    template <class Result, class... Parameters>
-    [[gnu::always_inline]] Result access(Result (&call)(Parameters...), direction way, auto& buffer,
-                                         detail::window_place at) {
-        return at.rank == no_rank ? Result() : call(core(), way, detail::region_of(buffer), at, nullptr);
+    template <class B>
+    [[gnu::always_inline]] static detail::region region_of([[maybe_unused]] const char* name, B& buffer) {
+        if constexpr (std::same_as<detail::value_of<B>, any_element> && !std::same_as<T, std::byte>) {
+            if (buffer.type() != datatype::of<T>())
+                detail::raise(errc::invalid_argument, name,
+                              ": the buffer does not have the window's element type");
+        }
+        return detail::region_of(buffer);
+    }
+
+    static detail::remote_layout layout_of(const char* name, auto& buffer, const shape& there) {
+        const std::size_t element = detail::datatype_of(buffer).size();
+        if (const std::size_t count = detail::region_of(buffer).size / element; there.size() != count) {
+            detail::raise(errc::invalid_argument, name, ": the buffer has ", count,
+                          " elements, and the shape ", there.size());
+        }
+        if (there.extent() > SIZE_MAX / element)
+            detail::raise(errc::out_of_bounds, name, ": no window holds a shape of extent ", there.extent());
+        return {there.in_bytes(element), there.extent() * element};
+    }
+
+    static const detail::remote_layout* address_of() noexcept { return nullptr; }
+    static const detail::remote_layout* address_of(const detail::remote_layout& given) noexcept {
+        return &given;
+    }
+
+    template <class B, class Op>
+    static accumulation accumulation_of([[maybe_unused]] Op op) noexcept {
+        if constexpr (std::same_as<Op, accumulation>)
+            return op;
+        else if constexpr (std::same_as<Op, accumulate_op>)
+            return {op, scalar_of<detail::value_of<B>>};
+        else
+            return detail::accumulation_for<Op, detail::value_of<B>>;
     }
 
     template <class Result, class... Parameters>
-    Result access(Result (&call)(Parameters...), direction way, auto& buffer, detail::window_place at,
-                  const shape& there) {
+    [[gnu::always_inline]] Result access(Result (&call)(Parameters...), direction way, auto& buffer,
+                                         detail::window_place at, const auto&... there) {
         if (at.rank == no_rank) return Result();
-        const std::size_t element = detail::datatype_of(buffer).size();
-        const detail::region own = detail::region_of(buffer);
-        if (there.size() != own.size / element) {
-            detail::raise(errc::invalid_argument, at.name, ": the buffer has ", own.size / element,
-                          " elements, and the shape ", there.size());
-        }
-        const detail::remote_layout layout{there.in_bytes(element),
-                                           std::min(there.extent(), SIZE_MAX / element) * element};
-        return call(core(), way, own, at, &layout);
+        return call(core(), way, region_of(at.name, buffer), at,
+                    address_of(layout_of(at.name, buffer, there)...));
+    }
+
+    request fetch(accumulation how, auto& buffer, auto& old, detail::window_place at, bool blocks,
+                  const auto&... there) {
+        if (at.rank == no_rank) return {};
+        return window_fetch_accumulate(core(), how, region_of(at.name, buffer), region_of(at.name, old), at,
+                                       address_of(layout_of(at.name, old, there)...), blocks);
     }
 
     template <class W>
     [[gnu::always_inline]] W atomic(const char* name, update what, auto operand, int rank, std::size_t offset,
                                     W expected = {}) {
-        using bits = std::conditional_t<sizeof(W) == 4, std::uint32_t, std::uint64_t>;
+        using bits = std::conditional_t<sizeof(W) == 8, std::uint64_t, std::make_unsigned_t<W>>;
         return static_cast<W>(window_atomic(core(), {name, rank, offset}, what,
                                             static_cast<bits>(static_cast<W>(operand)),
                                             static_cast<bits>(expected)));

@@ -5,6 +5,9 @@
 #include <weft/detail/one_sided/active_messages.hpp>
 #include <weft/detail/one_sided/window_server.hpp>
 #include <weft/detail/runtime/handshake.hpp>
+#include <weft/layout.hpp>
+
+#include <sys/mman.h>
 
 namespace {
 
@@ -75,17 +78,58 @@ void feed_endpoint(byte_view script) {
     auto posts = std::make_unique<active_messages>(*own);
     posts->subscribe(
         0, 0, [&](byte_view got, int /*source*/) { in.assign(100, got.empty() ? std::byte{} : got.back()); });
-    auto memory = std::make_shared<exposed_memory>();
     byte_vector window(64);
-    memory->bytes = window;
     auto server = std::make_unique<window_server>(*own);
-    server->serve(0, memory, window.size());
+    server->serve(0, std::make_shared<window_part>(window_kind::lent, window));
+    window_server::delivery fetching{{in.data(), in.size()}};
+    server->expect_delivery(fetching);
     own->services = {std::move(posts), std::move(server)};
 
     while (own->poll(effort::thorough)) {
     }
     process->job.fail({});
     if (!own->fail_pending() || !receiving.done() || !sending.done()) std::abort();
+}
+
+// A sound access with a shape, with bytes changed as the script says: a place, then a value. The window lies
+// between pages that cannot be touched, so a check that lets too much through ends in a crash.
+void feed_window(byte_view script) {
+    static const std::span<std::byte> page = [] {
+        const auto size = static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
+        auto* const three =
+            static_cast<std::byte*>(::mmap(nullptr, 3 * size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+        ::mprotect(three + size, size, PROT_READ | PROT_WRITE);
+        return std::span(three + size, size);
+    }();
+    wire_reader changes(script);
+    const auto choice = changes.value<std::uint8_t>();
+    const auto part = (choice & 4) != 0
+                          ? std::make_shared<window_part>(window_kind::lent, page)
+                          : std::make_shared<window_part>(window_kind::dynamic, std::span<std::byte>());
+    const auto start = reinterpret_cast<std::uintptr_t>(page.data());
+    part->attach(start, page.size());
+
+    const pattern runs = weft::shape::runs({64, 0}, {32, 32}).repeated(2, page.size() - 96).in_bytes(1);
+    byte_vector operands(runs.size());
+    const window_access access{
+        static_cast<action>(choice & 3),
+        {(choice & 4) != 0 ? 0 : start, runs.size(), (choice & 8) != 0 ? &runs : nullptr},
+        {operands.data(), operands.size()}};
+    byte_vector packet;
+    const std::size_t bytes = encode_access(access, 0, link::max_packet, packet);
+    packet.resize(fragment::payload_size(packet, access.has_operands() ? bytes : 0));
+    while (!changes.empty()) {
+        const auto [place, value] = changes.value<std::array<std::uint8_t, 2>>();
+        packet[place % packet.size()] = std::byte{value};
+    }
+
+    const auto process = std::make_unique<process_state>();
+    process->endpoints.world_size = 2;
+    const auto own = std::make_unique<endpoint_core>(*process, 0, weft::thread_level::funneled);
+    own->connect(std::make_unique<scripted_link>(byte_view{}));
+    window_server server(*own);
+    server.serve(0, part);
+    server.on_packet(1, service::header(service::windows, window_server::access, 0), packet);
 }
 
 void feed_overlay(byte_view script) {
@@ -111,6 +155,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
             case 0: pmi1_reply(std::string(as_text(bytes)), "get_result").decode_value(decoded); break;
             case 1: process_info::decode(bytes, 1); break;
             case 2: feed_overlay(bytes); break;
+            case 3: feed_window(bytes); break;
             default: feed_endpoint(bytes);
         }
     } catch (const weft::error&) {

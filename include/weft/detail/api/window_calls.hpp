@@ -1,50 +1,48 @@
 // Where a window's types stop: its accesses on bytes.
 #pragma once
 
+#include <weft/accumulation.hpp>
 #include <weft/detail/api/comm_calls.hpp>
 
 namespace weft::detail {
 
 class window_core;
 
-enum class update : std::uint8_t {
-    load,
-    exchange,
-    compare_exchange,
-    add,
-    bit_and,
-    bit_or,
-    bit_xor,
-    min,
-    max
-};
+// What a processor does to a word in one step.
+enum class update : std::uint8_t { load, exchange, compare_exchange, add, bit_and, bit_or, bit_xor };
 
-template <class T>
-concept accumulable = (std::integral<T> && !std::same_as<T, bool> && sizeof(T) <= 8) ||
-                      std::same_as<T, float> || std::same_as<T, double>;
-
-// A type as it travels: its size, and whether it is signed or floating.
-template <accumulable T>
-inline constexpr std::uint8_t scalar_code = sizeof(T) | (std::floating_point<T> ? 0x20
-                                                         : std::is_signed_v<T>  ? 0x10
-                                                                                : 0);
-
-template <class Op, template <class> class Standard, class T>
-inline constexpr bool is_standard = std::is_same_v<Op, Standard<void>> || std::is_same_v<Op, Standard<T>>;
-
-// update::load where it is none that accumulate takes.
+// The type is scalar::none for a function object that accumulate does not take.
 template <class Op, class T>
-inline constexpr update update_for = [] {
-    if (is_standard<Op, std::plus, T>) return update::add;
-    if (std::is_same_v<const Op, decltype(weft::min)>) return update::min;
-    if (std::is_same_v<const Op, decltype(weft::max)>) return update::max;
-    if (!std::integral<T>) return update::load;
-    if (is_standard<Op, std::bit_and, T>) return update::bit_and;
-    if (is_standard<Op, std::bit_or, T>) return update::bit_or;
-    return is_standard<Op, std::bit_xor, T> ? update::bit_xor : update::load;
+inline constexpr accumulation accumulation_for = []() -> accumulation {
+    switch (is_reproducible<Op> ? standard_op::none : standard_op_of<Op, T>) {
+        case standard_op::plus: return {accumulate_op::sum, scalar_of<T>};
+        case standard_op::multiplies: return {accumulate_op::product, scalar_of<T>};
+        case standard_op::min: return {accumulate_op::min, scalar_of<T>};
+        case standard_op::max: return {accumulate_op::max, scalar_of<T>};
+        case standard_op::logical_and: return {accumulate_op::logical_and, scalar_of<T>};
+        case standard_op::logical_or: return {accumulate_op::logical_or, scalar_of<T>};
+        case standard_op::bit_and: return {accumulate_op::bit_and, scalar_of<T>};
+        case standard_op::bit_or: return {accumulate_op::bit_or, scalar_of<T>};
+        case standard_op::bit_xor: return {accumulate_op::bit_xor, scalar_of<T>};
+        default: return {accumulate_op::no_op, scalar::none};
+    }
 }();
 
 enum class direction { put, get };
+
+// Whose memory a window has.
+enum class window_kind : std::uint8_t {
+    allocated,  // its own
+    lent,       // the caller's
+    dynamic,    // whatever the caller attaches
+};
+
+struct window_request {
+    window_kind kind;
+    datatype element;
+    std::size_t count = 0;
+    std::byte* lent = nullptr;
+};
 
 // Offsets are in the window's elements.
 struct window_place {
@@ -53,14 +51,24 @@ struct window_place {
     std::size_t offset;
 };
 
-// The bytes that a shape names at the target, from the offset on.
+// The bytes that a shape names at the target, from the offset on. The runs count from the lowest, so that
+// even in a dynamic window they have a real address to count from. Their `start` may wrap around for that.
 struct remote_layout {
-    pattern runs;
+    remote_layout(pattern named, std::size_t extent) noexcept
+        : lowest(named.lowest()), extent(extent), runs(std::move(named)) {
+        runs.start -= lowest;
+    }
+
+    std::size_t lowest;
     std::size_t extent;
+    pattern runs;
 };
 
-window_core* open_window(const comm_handle& parent, std::size_t count, datatype element);
+window_core* open_window(const comm_handle& parent, const window_request&);
 void close_window(window_core*) noexcept;
+
+void window_attach(window_core&, std::span<std::byte>);
+void window_detach(window_core&, const void* start);
 
 std::size_t window_bytes(const window_core&, const char* name, int rank);
 std::span<std::byte> window_local(const window_core&) noexcept;
@@ -73,14 +81,21 @@ void window_flush(window_core&, int rank);  // of all ranks, with no_rank
 void window_barrier(window_core&);
 
 // Returns the old value.
+std::uint8_t window_atomic(window_core&, window_place, update, std::uint8_t operand, std::uint8_t expected);
+std::uint16_t window_atomic(window_core&, window_place, update, std::uint16_t operand,
+                            std::uint16_t expected);
 std::uint32_t window_atomic(window_core&, window_place, update, std::uint32_t operand,
                             std::uint32_t expected);
 std::uint64_t window_atomic(window_core&, window_place, update, std::uint64_t operand,
                             std::uint64_t expected);
 
-void window_accumulate(window_core&, window_place, update, std::uint8_t scalar, const region& operands);
+void window_accumulate(window_core&, accumulation, const region& operands, window_place,
+                       const remote_layout*);
+request window_fetch_accumulate(window_core&, accumulation, const region& operands, const region& old,
+                                window_place, const remote_layout*, bool blocks);
 void window_put_signal(window_core&, const region& data, window_place, window_core& signals,
                        std::size_t signal);
-void window_wait_until(window_core&, std::size_t offset, std::size_t word, function_ref<bool(void*)> reached);
+void window_wait_until(window_core&, std::size_t offset, std::size_t word,
+                       function_ref<bool(std::uint64_t)> reached);
 
 }  // namespace weft::detail

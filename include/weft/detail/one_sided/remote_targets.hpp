@@ -12,23 +12,23 @@ class remote_targets final : completion {
 public:
     struct target {
         int world_rank = 0;
-        std::shared_ptr<remote_memory> memory;
-        bool unflushed_puts = false;     // through the link
-        bool unflushed_orders = false;   // through the window's server
-        bool unflushed_receipt = false;  // an order that asked for `receipt`, and so needs no ping
+        std::shared_ptr<remote_memory> memory;  // null if the window has no keys
+        bool unflushed_puts = false;            // through the link
+        bool unflushed_orders = false;          // through the window's server
+        bool unflushed_receipt = false;         // an order that asked for `receipt`, and so needs no ping
         bool listed = false;
         window_server::answer receipt{.arrived = true};
     };
 
-    remote_targets(endpoint_core& at, window_server& server, std::uint64_t window) noexcept
-        : server(server), window(window), at_(at) {}
+    remote_targets(endpoint_core& at, window_server& server, std::uint64_t window, bool keyed) noexcept
+        : server(server), window(window), at_(at), keyed_(keyed) {}
 
     target& reach(int world_rank, byte_view key) {
         if (recent_ != nullptr && recent_->world_rank == world_rank) [[likely]]
             return *recent_;
         target& found = targets_[world_rank];
         found.world_rank = world_rank;
-        if (!found.memory) found.memory = at_.link()->reach(world_rank, key);
+        if (!found.memory && keyed_) found.memory = at_.link()->reach(world_rank, key);
         return *(recent_ = &found);
     }
 
@@ -85,6 +85,7 @@ private:
     void complete() noexcept override { --pending_; }
 
     endpoint_core& at_;
+    const bool keyed_;
     hash_map<int, target> targets_;
     target* recent_ = nullptr;
     std::vector<target*> unflushed_;

@@ -5,32 +5,39 @@
 
 namespace weft::detail {
 
-WEFT_ENTRY_POINT window_core* open_window(const comm_handle& parent, std::size_t count, datatype element) {
+WEFT_ENTRY_POINT window_core* open_window(const comm_handle& parent, const window_request& wanted) {
     const composite_call within("the constructor of a window");
-    return new window_core(parent.call<&comm_calls::dup>("dup"), count, element);
+    return new window_core(parent.call<&comm_calls::dup>("dup"), wanted);
 }
 
 WEFT_ENTRY_POINT void close_window(window_core* window) noexcept { window->retire(); }
 
+WEFT_ENTRY_POINT void window_attach(window_core& window, std::span<std::byte> memory) {
+    window.attach(memory);
+}
+
+WEFT_ENTRY_POINT void window_detach(window_core& window, const void* start) { window.detach(start); }
+
 WEFT_ENTRY_POINT std::size_t window_bytes(const window_core& window, const char* name, int rank) {
-    return window.segment(name, rank).bytes;
+    const std::size_t bytes = window.segment(name, rank).bytes;
+    return window.kind() == window_kind::dynamic ? 0 : bytes;
 }
 
 WEFT_ENTRY_POINT std::span<std::byte> window_local(const window_core& window) noexcept {
-    const window_table::segment& own = window.segment("local", window.comm().rank());
-    return {own.start, own.bytes};
+    return window.own_part().bytes;
 }
 
 WEFT_ENTRY_POINT std::byte* window_direct(window_core& window, int rank) {
-    return window.direct("direct", rank);
+    if (std::byte* const base = window.direct("direct", rank)) return base;
+    const std::shared_ptr<window_part>& lent = window.segment("direct", rank).part;
+    return lent ? lent->bytes.data() : nullptr;
 }
 
 [[gnu::always_inline]] inline destination locate(const window_core& window, window_place at,
                                                  std::size_t bytes, const remote_layout* there) {
     if (there == nullptr) return {window.locate(at, bytes), bytes};
-    const std::size_t start = window.locate(at, there->extent);
-    if (there->runs.contiguous()) return {start + there->runs.start, bytes};
-    return {start, bytes, &there->runs};
+    return {window.locate(at, there->extent) + there->lowest, bytes,
+            there->runs.contiguous() ? nullptr : &there->runs};
 }
 
 WEFT_ENTRY_POINT void window_transfer(window_core& window, direction way, const region& local,
@@ -53,6 +60,16 @@ WEFT_ENTRY_POINT void window_barrier(window_core& window) {
     run_on(window.comm(), {collective::barrier});
 }
 
+WEFT_ENTRY_POINT std::uint8_t window_atomic(window_core& window, window_place at, update what,
+                                            std::uint8_t operand, std::uint8_t expected) {
+    return window.atomic(at, what, operand, expected);
+}
+
+WEFT_ENTRY_POINT std::uint16_t window_atomic(window_core& window, window_place at, update what,
+                                             std::uint16_t operand, std::uint16_t expected) {
+    return window.atomic(at, what, operand, expected);
+}
+
 WEFT_ENTRY_POINT std::uint32_t window_atomic(window_core& window, window_place at, update what,
                                              std::uint32_t operand, std::uint32_t expected) {
     return window.atomic(at, what, operand, expected);
@@ -63,10 +80,36 @@ WEFT_ENTRY_POINT std::uint64_t window_atomic(window_core& window, window_place a
     return window.atomic(at, what, operand, expected);
 }
 
-WEFT_ENTRY_POINT void window_accumulate(window_core& window, window_place at, update what,
-                                        std::uint8_t scalar, const region& operands) {
-    window.accumulate(what, scalar, operands, at.rank,
-                      window.locate_words(at, operands.size, size_of_scalar(scalar)));
+// The same for an accumulate, whose runs must hold whole elements.
+[[gnu::always_inline]] inline destination locate(const window_core& window, window_place at, accumulation how,
+                                                 std::size_t bytes, const remote_layout* there) {
+    const destination where = locate(window, at, bytes, there);
+    if (!how.defined()) [[unlikely]]
+        refuse(window.site(at.name), errc::invalid_argument, "the operation is not defined for this type");
+    const std::size_t size = size_of(how.type);
+    const auto whole = [size](const strip& runs) { return (runs.length & (size - 1)) == 0; };
+    if (where.layout != nullptr ? where.for_each_strip(0, bytes, whole) : whole({0, bytes})) [[likely]]
+        return where;
+    refuse(window.site(at.name), errc::invalid_argument, "a run at the target is no multiple of the ", size,
+           " bytes of an element");
+}
+
+WEFT_ENTRY_POINT void window_accumulate(window_core& window, accumulation how, const region& operands,
+                                        window_place at, const remote_layout* there) {
+    const destination where = locate(window, at, how, operands.size, there);
+    if (how.op != accumulate_op::no_op) window.accumulate(how, operands, at.rank, where);
+}
+
+WEFT_ENTRY_POINT request window_fetch_accumulate(window_core& window, accumulation how,
+                                                 const region& operands, const region& old, window_place at,
+                                                 const remote_layout* there, bool blocks) {
+    const window_access access{action::fetch_accumulate, locate(window, at, how, old.size, there), operands,
+                               how};
+    if (access.has_operands() && operands.size != old.size) {
+        refuse(window.site(at.name), errc::invalid_argument, "the operands have ", operands.size,
+               " bytes, and the old values ", old.size);
+    }
+    return window.fetch_accumulate(at.name, at.rank, access, old, blocks);
 }
 
 WEFT_ENTRY_POINT void window_put_signal(window_core& window, const region& data, window_place at,
@@ -77,10 +120,8 @@ WEFT_ENTRY_POINT void window_put_signal(window_core& window, const region& data,
 }
 
 WEFT_ENTRY_POINT void window_wait_until(window_core& window, std::size_t offset, std::size_t word,
-                                        function_ref<bool(void*)> reached) {
-    std::byte* const watched = window_local(window).data() +
-                               window.locate_words({"wait_until", window.comm().rank(), offset}, word, word);
-    window.wait_until([&] { return reached(watched); });
+                                        function_ref<bool(std::uint64_t)> reached) {
+    window.wait_until(offset, word, reached);
 }
 
 }  // namespace weft::detail

@@ -11,22 +11,40 @@ namespace weft::detail {
 class window_core final : mail, progress_hook {
 public:
     // `own` is a communicator for this window alone.
-    window_core(comm_handle own, std::size_t count, datatype element)
+    window_core(comm_handle own, const window_request& wanted)
         : comm_(std::move(own)),
-          element_(element.size()),
-          table_(allocate_window(comm_, count, element)),
+          kind_(wanted.kind),
+          element_(wanted.element.size()),
+          table_(make_window(comm_, wanted)),
           segments_(table_->segments.data()) {
-        if (!core_.ranks->in_one_process())
-            core_.enter("window", [&] { remote_.emplace(at_, server_of(core_), core_.context); });
+        if (core_.ranks->in_one_process()) return;
+        core_.enter("window", [&] { remote_.emplace(at_, server_of(core_), core_.context, allocated()); });
     }
     window_core(window_core&&) = delete;
 
     // A window that other processes may still use goes to its endpoint, until they have let go.
     void retire() noexcept {
+        if (!allocated()) own_part().revoke(), await_loans();
         const auto keep = core_.keep_alive();
         remote_ ? at_.post_even_if_closed(*this) : delete this;
     }
 
+    void attach(std::span<std::byte> memory) {
+        require_dynamic("attach");
+        if (!own_part().attach(reinterpret_cast<std::uintptr_t>(memory.data()), memory.size()))
+            refuse(core_.site("attach"), errc::invalid_argument, "it overlaps memory that is attached");
+    }
+
+    void detach(const void* start) {
+        require_dynamic("detach");
+        if (!own_part().detach(reinterpret_cast<std::uintptr_t>(start)))
+            refuse(core_.site("detach"), errc::invalid_argument, "no attached memory starts there");
+        await_loans();
+    }
+
+    call_site site(const char* name) const noexcept { return core_.site(name); }
+    window_kind kind() const noexcept { return kind_; }
+    window_part& own_part() const noexcept { return *segments_[core_.rank].part; }
     const comm_handle& comm() const noexcept { return comm_; }
 
     const window_table::segment& segment(const char* name, int rank) const {
@@ -41,25 +59,27 @@ public:
         if (!__builtin_mul_overflow(at.offset, element_, &start) && start <= bytes && extent <= bytes - start)
             [[likely]]
             return start;
+        if (kind_ == window_kind::dynamic)
+            refuse_access(at.name, refusal::unattached, core_.world_rank(at.rank));
         refuse(core_.site(at.name), errc::out_of_bounds, extent, " bytes at offset ", at.offset,
                " do not lie within the ", bytes / element_, " elements of rank ", at.rank);
     }
 
-    // The same for words that are updated atomically. Their size is a power of two.
-    [[gnu::always_inline]] std::size_t locate_words(window_place at, std::size_t extent,
-                                                    std::size_t word) const {
-        const std::size_t start = locate(at, extent);
-        if ((start & (word - 1)) == 0) [[likely]]
+    // The same for an atomic. Only the caller's own memory, which may start anywhere, takes any offset.
+    [[gnu::always_inline]] std::size_t locate_word(window_place at, std::size_t word) const {
+        const std::size_t start = locate(at, word);
+        if ((start & (word - 1)) == 0 || !allocated()) [[likely]]
             return start;
         refuse(core_.site(at.name), errc::invalid_argument, "offset ", at.offset,
                " is misaligned for a word of ", word, " bytes");
     }
 
-    // Null where loads and stores cannot reach.
+    // Null unless loads and stores reach it, and need no loan.
     [[gnu::always_inline]] std::byte* direct(const char* name, int rank) {
         return core_.enter(
             name, [&]() __attribute__((always_inline)) {
-                return segments_[rank].start != nullptr ? segments_[rank].start : reach(rank).memory->mapped;
+                if (segments_[rank].start != nullptr) return segments_[rank].start;
+                return allocated() ? reach(rank).memory->mapped : nullptr;
             });
     }
 
@@ -67,65 +87,67 @@ public:
         observe(
             name, rank, local.size, [&]() __attribute__((always_inline)) {
                 if (std::byte* const base = direct(name, rank)) [[likely]] {
-                    copy(way, local, base, remote);
+                    copy(way, local, base + remote.offset, remote);
                     return serve(light_call);
                 }
-                transfer_remote(name, way, local, rank, remote);
+                transfer_slowly(name, way, local, rank, remote);
             });
     }
 
     request start_transfer(const char* name, direction way, const region& local, int rank,
                            const destination& remote) {
         std::byte* const base = direct(name, rank);
-        if (base == nullptr) return request(launch(name, way, local, rank, remote, true));
-        observe(name, rank, local.size, [&] { copy(way, local, base, remote); });
+        if (!is_near(base, rank)) return launch(name, rank, access_for(way, local, remote), local, false);
+        observe(name, rank, local.size, [&] { copy_near(name, way, local, base, rank, remote); });
         return request(status{.bytes = local.size});
     }
 
     // Returns the old value.
     template <std::unsigned_integral T>
     [[gnu::always_inline]] T atomic(window_place at, update what, T operand, T expected) {
-        const std::size_t start = locate_words(at, sizeof(T), sizeof(T));
+        const std::size_t start = locate_word(at, sizeof(T));
         const char* const name = at.name;
         const int rank = at.rank;
         T old{};
         observe(
             name, rank, sizeof(T), [&]() __attribute__((always_inline)) {
-                std::byte* const base = direct(name, rank);
-                if (base == nullptr) [[unlikely]] {
-                    old = static_cast<T>(
-                        ask(name, rank,
-                            {start, operand, expected, 0, scalar_code<T>, static_cast<unsigned>(what)}));
-                    return;
+                if (std::byte* const base = direct(name, rank)) [[likely]] {
+                    old = apply(what, *reinterpret_cast<T*>(base + start), operand, expected);
+                    return after_atomic(what, rank);
                 }
-                old = apply(what, *reinterpret_cast<T*>(base + start), operand, expected);
-                if (what != update::load) fence_after_update(), wake(rank);
-                serve(what <= update::compare_exchange ? spinning_call : light_call);
+                old = static_cast<T>(atomic_slowly(
+                    name, rank, start, {operand, expected, sizeof(T), static_cast<unsigned>(what)}));
             });
         return old;
     }
 
-    void accumulate(update what, std::uint8_t scalar, const region& data, int rank, std::size_t start) {
+    void accumulate(accumulation how, const region& data, int rank, const destination& remote) {
         constexpr const char* name = "accumulate";
         observe(
             name, rank, data.size, [&]() __attribute__((always_inline)) {
                 std::byte* const base = direct(name, rank);
-                if (base == nullptr) [[unlikely]] {
-                    if (data.size == size_of_scalar(scalar))
-                        return gather(name, rank, {0, start, scalar, static_cast<unsigned>(what)}, data);
-                    return order(name, rank, window_server::accumulate,
-                                 {.offset = start, .type = scalar, .what = static_cast<unsigned>(what)},
-                                 data);
-                }
-                for_each_tile(data, [&](std::size_t at, byte_view operands) {
-                    accumulate_into(scalar, what, base + start + at, operands);
-                });
+                if (base == nullptr || data.layout != nullptr || remote.layout != nullptr) [[unlikely]]
+                    return accumulate_slowly(name, base, rank, {action::accumulate, remote, data, how});
+                accumulator(how, lock_of(base, rank), data.data, nullptr)(base + remote.offset, data.size);
                 wake(rank);
                 serve(light_call);
             });
     }
 
-    // Unless both can be reached directly, both go through the target's server, which keeps their order.
+    request fetch_accumulate(const char* name, int rank, const window_access& access, const region& old,
+                             bool blocks) {
+        std::byte* const base = direct(name, rank);
+        if (!is_near(base, rank) && !blocks) return launch(name, rank, access, old, false);
+        observe(name, rank, old.size, [&] {
+            if (!is_near(base, rank)) return void(launch(name, rank, access, old, true).wait());
+            accumulate_near(name, base, rank, access, old);
+            fence_after_update();
+            if (blocks) serve(spinning_call);
+        });
+        return request(status{.bytes = old.size});
+    }
+
+    // Unless both are near, the signal goes through the target's server, which keeps the order.
     void put_signal(const region& data, int rank, std::size_t start, window_core& signals,
                     std::size_t signal) {
         constexpr const char* name = "put_signal";
@@ -133,17 +155,11 @@ public:
             refuse(core_.site(name), errc::invalid_argument, "the two windows do not have the same ranks");
         observe(name, rank, data.size, [&] {
             std::byte* const base = direct(name, rank);
-            std::byte* const counters = signals.direct(name, rank);
-            if (base != nullptr) copy(direction::put, data, base, {start, data.size});
-            if (base == nullptr) order(name, rank, window_server::write, {.offset = start}, data);
-            if (base == nullptr || counters == nullptr)
-                return signals.order(
-                    name, rank, window_server::atomic,
-                    {signal, 1, 0, 0, scalar_code<std::uint64_t>, static_cast<unsigned>(update::add)}, {});
-            apply(update::add, *reinterpret_cast<std::uint64_t*>(counters + signal), std::uint64_t{1});
-            fence_after_update();
-            signals.wake(rank);
-            serve(light_call);
+            const bool near = is_near(base, rank);
+            if (near) copy_near(name, direction::put, data, base, rank, {start, data.size});
+            if (!near) order(name, rank, {action::write, {start, data.size}, data});
+            if (!near && kind_ == window_kind::dynamic) flush(rank);  // refused data gets no signal
+            signals.signal(name, rank, signal, near);
         });
     }
 
@@ -158,9 +174,15 @@ public:
     }
 
     // Another process that has this memory mapped changes it without a word, so then the sleeps are short.
-    void wait_until(function_ref<bool()> reached) {
+    void wait_until(std::size_t offset, std::size_t size, function_ref<bool(std::uint64_t)> accepts) {
         constexpr const char* name = "wait_until";
-        core_.enter(name, [] {});
+        const std::size_t start = locate_word({name, core_.rank, offset}, size);
+        const word_atomic load{.size = static_cast<std::uint32_t>(size)};
+        std::byte* const base = direct(name, core_.rank);
+        const auto reached = [&] {
+            return accepts(base != nullptr ? load.apply_at(base + start, own_part().lock)
+                                           : atomic_lent(name, core_.rank, start, load));
+        };
         core_.require_waiting_allowed(name);
         if (may_spin(thread_state::get(), at_) && spin_briefly(reached)) return;
         const word_waiters::entry_scope watching(*segments_[core_.rank].waiters);
@@ -183,8 +205,26 @@ private:
     static constexpr int spinning_call = 32;
     static constexpr int light_call = 1;
     static constexpr int calls_per_round = 512;
-    // How much may wait in the channel before the caller does.
-    static constexpr std::size_t order_bytes = 256 << 10;
+    // In which an exception that has destroyed a window has usually ended the job too.
+    static constexpr clock::duration unwinding_time = 100ms;
+    // A put or a get of the link's takes a microsecond or more, in which a packet carries this much.
+    static constexpr std::size_t shortest_linked_run = 4096;
+
+    bool allocated() const noexcept { return kind_ == window_kind::allocated; }
+
+    void require_dynamic(const char* name) const {
+        if (kind_ != window_kind::dynamic)
+            refuse(core_.site(name), errc::invalid_argument, "the window was not made with dynamic_memory");
+    }
+
+    // A rank that throws destroys its window before it ends the job. Its exception is the cause to report.
+    [[noreturn, gnu::cold, gnu::noinline]] void refuse_access(const char* name, refusal why,
+                                                              int world_rank) const {
+        if (why == refusal::revoked && !thread_state::get().in_handler)
+            wait({.reached = [&] { return at_.job().halted(); }, .deadline = clock::now() + unwinding_time});
+        at_.job().check(core_.site(name));
+        refuse(core_.site(name), errc::out_of_bounds, reason_for(why, world_rank));
+    }
 
     [[gnu::always_inline]] void observe(const char* name, int rank, std::size_t bytes, auto body) const {
         core_.observe(
@@ -205,104 +245,222 @@ private:
         if (segments_[rank].waiters) segments_[rank].waiters->wake();
     }
 
+    [[gnu::always_inline]] void after_atomic(update what, int rank) const {
+        if (what != update::load) fence_after_update(), wake(rank);
+        serve(what <= update::compare_exchange ? spinning_call : light_call);
+    }
+
+    // ---- Near targets, which loads and stores reach. `base` is what direct() gave.
+
+    bool is_near(const std::byte* base, int rank) const noexcept {
+        return base != nullptr || segments_[rank].part;
+    }
+
+    update_lock& lock_of(std::byte* base, int rank) const noexcept {
+        return base != nullptr ? window_part::lock_behind(base, segments_[rank].bytes)
+                               : segments_[rank].part->lock;
+    }
+
+    // Calls touch(address of the offset) during a loan.
+    [[gnu::noinline]] void borrow(const char* name, int rank, const destination& where,
+                                  function_ref<void(std::byte*)> touch) const {
+        window_part& part = *segments_[rank].part;
+        refusal why{};
+        {
+            const window_part::loan held(own_part());
+            if ((why = part.admits(where)) == refusal::none) return touch(part.at(where.offset));
+        }
+        refuse_access(name, why, core_.world_rank(rank));
+    }
+
+    void await_loans() const noexcept {
+        for (const int rank : core_.ranks->local_ranks) segments_[rank].part->await_loans();
+    }
+
+    [[gnu::always_inline]] static void copy(direction way, const region& local, std::byte* start,
+                                            const destination& remote) noexcept {
+        const region there{start, remote.bytes, remote.layout};
+        copy_region(way == direction::put ? there : local, way == direction::put ? local : there);
+    }
+
+    [[gnu::always_inline]] void copy_near(const char* name, direction way, const region& local,
+                                          std::byte* base, int rank, const destination& remote) const {
+        if (base != nullptr) return copy(way, local, base + remote.offset, remote);
+        borrow(name, rank, remote, [&](std::byte* start) { copy(way, local, start, remote); });
+    }
+
+    std::uint64_t atomic_lent(const char* name, int rank, std::size_t start, const word_atomic& word) const {
+        std::uint64_t old = 0;
+        borrow(name, rank, {start, word.size},
+               [&](std::byte* at) { old = word.apply_at(at, lock_of(nullptr, rank)); });
+        return old;
+    }
+
+    [[gnu::noinline]] void accumulate_near(const char* name, std::byte* base, int rank,
+                                           const window_access& access, const region& old) const {
+        const auto touch = [&](std::byte* start) {
+            accumulate_tiles(access, start, lock_of(base, rank), old);
+        };
+        base != nullptr ? touch(base + access.where.offset) : borrow(name, rank, access.where, touch);
+        wake(rank);
+    }
+
+    // The old values of a tile take the place of its operands.
+    static void accumulate_tiles(const window_access& access, std::byte* start, update_lock& lock,
+                                 const region& old) {
+        const destination where{0, access.where.bytes, access.where.layout};
+        tile packed;
+        for (std::size_t at = 0; at < where.bytes; at += tile_bytes) {
+            const auto piece = std::span(packed.bytes).first(std::min(tile_bytes, where.bytes - at));
+            if (access.has_operands()) pack(access.operands, at, piece);
+            accumulator accumulate(access.how, lock, piece.data(), access.fetches() ? piece.data() : nullptr);
+            where.for_each_strip(at, piece.size(), [&](const strip& runs) {
+                for (std::size_t i = 0; i < runs.times; ++i)
+                    accumulate(start + runs.offset + i * runs.stride, runs.length);
+                return true;
+            });
+            if (access.fetches()) unpack(old, at, piece);
+        }
+    }
+
+    // ---- Whatever is not direct
+
+    static window_access access_for(direction way, const region& local, const destination& remote) noexcept {
+        return way == direction::put ? window_access{action::write, remote, local}
+                                     : window_access{action::read, remote};
+    }
+
+    [[gnu::noinline]] void transfer_slowly(const char* name, direction way, region local, int rank,
+                                           destination remote) {
+        if (is_near(nullptr, rank))
+            return copy_near(name, way, local, nullptr, rank, remote), serve(light_call);
+        core_.require_waiting_allowed(name);
+        const window_access access = access_for(way, local, remote);
+        if (way == direction::get || !core_.enter(name, [&] { return try_order_put(access, rank); }))
+            return void(launch(name, rank, access, local, true).wait());
+        await_departure(name, rank);
+    }
+
+    [[gnu::noinline]] std::uint64_t atomic_slowly(const char* name, int rank, std::size_t start,
+                                                  word_atomic word) {
+        if (!is_near(nullptr, rank)) return ask(name, rank, {.offset = start, .word = word});
+        const std::uint64_t old = atomic_lent(name, rank, start, word);
+        after_atomic(static_cast<update>(word.what), rank);
+        return old;
+    }
+
+    [[gnu::noinline]] void accumulate_slowly(const char* name, std::byte* base, int rank,
+                                             const window_access& access) {
+        if (is_near(base, rank)) return accumulate_near(name, base, rank, access, {}), serve(light_call);
+        const auto [offset, bytes, layout] = access.where;
+        window_server::word_update one{0, offset, static_cast<std::uint8_t>(access.how.type),
+                                       static_cast<std::uint8_t>(access.how.op)};
+        if (bytes != size_of(access.how.type) || bytes > sizeof one.operand || layout != nullptr ||
+            offset >= one.offset_limit)
+            return order(name, rank, access);
+        pack(access.operands, 0, std::as_writable_bytes(std::span(&one.operand, 1)).first(bytes));
+        order(name, rank, [&](int to) { remote_->server.gather(to, core_.context, one); });
+    }
+
+    // A signal must not pass its data, nor an earlier one that went through the server.
+    void signal(const char* name, int rank, std::size_t start, bool data_is_there) {
+        const word_atomic one{1, 0, sizeof(std::uint64_t), static_cast<unsigned>(update::add)};
+        if (std::byte* const base = direct(name, rank);
+            base != nullptr && data_is_there &&
+            (segments_[rank].part || core_.enter(name, [&] { return remote_->clean(); }))) {
+            apply(update::add, *reinterpret_cast<std::uint64_t*>(base + start), one.operand);
+            return after_atomic(update::add, rank);
+        }
+        if (is_near(nullptr, rank)) return void(atomic_slowly(name, rank, start, one));
+        order(name, rank, [&](int to) {
+            remote_->server.send(to, core_.context, window_server::atomic, {.offset = start, .word = one});
+        });
+    }
+
+    // ---- Other processes
+
     remote_targets::target& reach(int rank) {
         return remote_->reach(core_.world_rank(rank), segments_[rank].key);
     }
 
-    [[gnu::always_inline]] static void copy(direction way, const region& local, std::byte* base,
-                                            const destination& remote) noexcept {
-        const region there{base + remote.offset, remote.bytes, remote.layout};
-        way == direction::put ? copy_region(there, local) : copy_region(local, there);
-    }
-
-    [[gnu::always_inline]] static void for_each_tile(const region& data, auto visit) {
-        if (data.contiguous()) return visit(0, byte_view(data.data, data.size));
-        tile packed;
-        for (std::size_t at = 0; at < data.size; at += tile_bytes) {
-            const auto piece = std::span(packed.bytes).first(std::min(tile_bytes, data.size - at));
-            pack(data, at, piece);
-            visit(at, piece);
-        }
-    }
-
-    [[gnu::noinline]] void transfer_remote(const char* name, direction way, region local, int rank,
-                                           destination remote) {
-        core_.require_waiting_allowed(name);
-        const bool in_a_row = way == direction::put && remote.layout == nullptr;
-        if (!in_a_row || !core_.enter(name, [&] { return try_order_put(local, rank, remote.offset); }))
-            return void(request(launch(name, way, local, rank, remote, false)).wait());
-        core_.await_held(name, [&] { return at_.has_sent_all(core_.world_rank(rank)); });
-        serve(light_call);
-    }
+    awaited awaiting(int rank) const noexcept { return {.context = core_.context, .peer = rank}; }
 
     // Where the link would send a packet anyway, one of weft's own spares the flush a round trip.
-    bool try_order_put(const region& data, int rank, std::size_t start) {
+    bool try_order_put(window_access put, int rank) {
         const int to = core_.world_rank(rank);
-        if (!at_.link()->emulates_access() || !remote_->server.fits_one_packet(to, data.size)) return false;
-        remote_->server.send(to, core_.context, window_server::write,
-                             {.offset = start, .ticket = remote_->mark_order(reach(rank))}, data, 0,
-                             data.size);
+        if (put.where.layout != nullptr || (allocated() && !at_.link()->emulates_access()) ||
+            !remote_->server.fits_one_packet(to, put.where.bytes))
+            return false;
+        put.ticket = remote_->mark_order(reach(rank));
+        remote_->server.send(to, core_.context, put, 0, 0);
         return true;
     }
 
-    [[gnu::noinline]] operation_state* launch(const char* name, direction way, region local, int rank,
-                                              destination remote, bool observed) {
+    // A call that `blocks` is observed as a whole.
+    [[gnu::noinline]] request launch(const char* name, int rank, const window_access& access,
+                                     const region& fetched, bool blocks) {
+        if (blocks) core_.require_waiting_allowed(name);
+        const bool fetches_old = access.what == action::fetch_accumulate;
+        const pattern* const layout = access.where.layout;
+        const bool linked =
+            allocated() && !fetches_old && (layout == nullptr || layout->mean_run() >= shortest_linked_run);
         // Under one hold, so that another agent's flush sees both the mark and the access, or neither.
-        return core_.enter(name, [&] {
-            remote_targets::target& there = reach(rank);
-            auto op = make_owned<remote_access>(at_, name, way, local, there.memory, remote);
-            if (way == direction::put) remote_->mark(there, &remote_targets::target::unflushed_puts);
+        return request(core_.enter(name, [&] {
+            using target = remote_targets::target;
+            target& there = reach(rank);
+            owned<remote_access> op;
+            if (linked)
+                op = make_owned<link_access>(at_, name, awaiting(rank), access, fetched, there.memory);
+            else
+                op = make_owned<served_access>(at_, name, awaiting(rank), access, fetched, remote_->server,
+                                               there.world_rank, blocks || !fetches_old);
+            if (access.what != action::read)
+                remote_->mark(there, linked ? &target::unflushed_puts : &target::unflushed_orders);
             const auto start = [this](remote_access& made) { made.start(accesses_); };
-            if (observed)
-                return core_.launch(std::move(op), {operation_kind::one_sided, name, rank, 0, local.size},
-                                    start);
+            if (!blocks)
+                return core_.launch(std::move(op),
+                                    {operation_kind::one_sided, name, rank, 0, access.where.bytes}, start);
             start(*op);
             return hand_out(std::move(op));
-        });
+        }));
     }
 
-    [[gnu::noinline]] std::uint64_t ask(const char* name, int rank, window_server::order lead) {
+    std::uint64_t ask(const char* name, int rank, window_server::order lead) {
         core_.require_waiting_allowed(name);
         window_server::answer reply;
         core_.enter(name, [&] {
             lead.ticket = remote_->server.expect_answer(reply);
             remote_->server.send(core_.world_rank(rank), core_.context, window_server::atomic, lead);
         });
-        core_.await_held(name, [&] { return reply.arrived; });
+        core_.await_held(
+            name, [&] { return reply.arrived; }, awaiting(rank));
+        if (reply.why != refusal::none) refuse_access(name, reply.why, core_.world_rank(rank));
         return reply.value;
     }
 
-    // Returns once it has left, so it needs no further call to arrive.
-    [[gnu::noinline]] void order(const char* name, int rank, window_server::verb kind,
-                                 window_server::order lead, region data) {
-        const int to = core_.world_rank(rank);
-        std::size_t sent = 0;
-        do {
-            const std::size_t count = std::min(order_bytes, data.size - sent);
-            core_.enter(name, [&] {
-                remote_->mark(reach(rank), &remote_targets::target::unflushed_orders);
-                remote_->server.send(to, core_.context, kind, lead, data, sent, count);
-            });
-
-            sent += count;
-            if (!thread_state::current()->in_handler)
-                core_.await_held(name, [&] { return at_.has_sent_all(to); });
-        } while (sent < data.size);
+    // Then it needs no further call to arrive, unless it is in the open batch. That bounds the memory too.
+    void await_departure(const char* name, int rank) {
+        if (!thread_state::current()->in_handler)
+            core_.await_held(
+                name, [&] { return at_.has_sent_all(core_.world_rank(rank)); }, awaiting(rank));
         serve(light_call);
     }
 
-    // Returns once all has left but the open batch, which bounds the memory too.
-    [[gnu::noinline]] void gather(const char* name, int rank, window_server::word_update one,
-                                  region operand) {
-        const int to = core_.world_rank(rank);
-        pack(operand, 0, std::as_writable_bytes(std::span(&one.operand, 1)).first(operand.size));
+    [[gnu::noinline]] void order(const char* name, int rank, function_ref<void(int to)> send) {
         core_.enter(name, [&] {
             remote_->mark(reach(rank), &remote_targets::target::unflushed_orders);
-            remote_->server.gather(to, core_.context, one);
+            send(core_.world_rank(rank));
         });
-        if (!thread_state::current()->in_handler)
-            core_.await_held(name, [&] { return at_.has_sent_all(to); });
-        serve(light_call);
+        await_departure(name, rank);
+    }
+
+    void order(const char* name, int rank, const window_access& access) {
+        for (std::size_t sent = 0; sent < access.where.bytes;) {
+            order(name, rank, [&](int to) {
+                sent = remote_->server.send(to, core_.context, access, sent,
+                                            sent + served_access::waiting_bytes);
+            });
+        }
     }
 
     [[gnu::noinline]] void flush_remote(int rank) {
@@ -315,6 +473,10 @@ private:
             return begun && remote_->flushed();
         });
         full_fence();
+        if (allocated()) return;
+        const auto [why, from] =
+            core_.enter(name, [&] { return remote_->server.take_complaint(core_.context); });
+        if (why != refusal::none) refuse_access(name, why, from);
     }
 
     // Retiring: flush, meet the other ranks at a barrier, and free the memory.
@@ -328,6 +490,8 @@ private:
         if (accesses_ > 0) return false;
         remote_->begin_flush(no_rank);
         if (!remote_->flushed()) return false;
+        if (const auto [why, from] = remote_->server.take_complaint(core_.context); why != refusal::none)
+            refuse(core_.site("the destructor of a window"), errc::out_of_bounds, reason_for(why, from));
         core_.collectives.start(
             last_barrier_.emplace(at_, core_.owner->algorithms[std::size_t(collective::barrier)]));
         return true;
@@ -351,11 +515,12 @@ private:
     const comm_handle comm_;
     comm_core& core_ = comm_.core("window");
     endpoint_core& at_ = core_.at;
+    const window_kind kind_;
     const std::size_t element_;
     std::shared_ptr<const window_table> table_;
     const window_table::segment* segments_;
     std::optional<remote_targets> remote_;  // if the window spans processes
-    int accesses_ = 0;                      // puts and gets that the link has not finished
+    int accesses_ = 0;                      // that take rounds, and have not ended
     std::optional<collective_op> last_barrier_;
 };
 

@@ -57,11 +57,11 @@ private:
 // The ranks of a process share one, which keeps the memory of each until all have let go.
 struct window_table {
     struct segment {
-        std::size_t bytes = 0;
-        std::byte* start = nullptr;     // in this process
-        owned<word_waiters> waiters{};  // likewise
-        std::shared_ptr<exposed_memory> memory{};
-        byte_view key{};  // in another process; a rank unpacks it on first use
+        std::size_t bytes = 0;                // that an offset may reach
+        std::byte* start = nullptr;           // in this process, if the window has allocated it
+        owned<word_waiters> waiters{};        // in this process
+        std::shared_ptr<window_part> part{};  // likewise
+        byte_view key{};                      // in another process; a rank unpacks it on first use
     };
 
     explicit window_table(int ranks) : segments(static_cast<std::size_t>(ranks)) {}
@@ -82,16 +82,20 @@ inline window_server& server_of(const comm_core& comm) {
 }
 
 // Null if there is no memory. More than the host has is refused, since overcommitting ends in a crash.
-inline std::shared_ptr<exposed_memory> allocate_segment(const comm_core& comm, std::size_t count,
-                                                        std::size_t element) {
+inline std::shared_ptr<window_part> make_part(const comm_core& comm, const window_request& wanted) {
+    const std::size_t bytes = wanted.count * wanted.element.size();
+    if (wanted.kind != window_kind::allocated)
+        return std::make_shared<window_part>(wanted.kind, std::span(wanted.lent, bytes));
     const auto installed = static_cast<std::size_t>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE));
-    if (count > installed / element) return nullptr;
-    const std::size_t bytes = std::max<std::size_t>(count * element, 1);
-    if (comm.ranks->in_one_process()) return private_memory::make(bytes);
-    std::shared_ptr<exposed_memory> memory =
-        comm.enter("window", [&] { return comm.at.link()->expose(bytes); });
-    if (memory) std::fill(memory->bytes.begin(), memory->bytes.end(), std::byte{});
-    return memory;
+    if (wanted.count > installed / wanted.element.size()) return nullptr;
+    const std::size_t with_lock = window_part::lock_offset(bytes) + sizeof(update_lock);
+    const bool shared = !comm.ranks->in_one_process();
+    std::unique_ptr<exposed_memory> memory =
+        shared ? comm.enter("window", [&] { return comm.at.link()->expose(with_lock); })
+               : private_memory::make(with_lock);
+    if (!memory) return nullptr;
+    if (shared) std::fill(memory->bytes.begin(), memory->bytes.end(), std::byte{});
+    return std::make_shared<window_part>(std::move(memory), bytes);
 }
 
 // What the ranks must know of one another before any key is sent.
@@ -102,11 +106,12 @@ struct window_terms {
     std::uint64_t starved_rank;  // the first that has no memory, or else the number of ranks
     std::uint64_t starved_count;
     std::uint64_t digests;  // a bit for each kind of number
+    std::uint64_t kinds;    // a bit for each window_kind
 };
 
 // Collective, and a barrier too. Returns the serial, or throws on all ranks.
-inline std::uint64_t agree_on_window(const comm_handle& comm, std::size_t count, datatype type,
-                                     bool allocated) {
+inline std::uint64_t agree_on_window(const comm_handle& comm, const window_request& wanted, bool allocated) {
+    const datatype type = wanted.element;
     const std::size_t element = type.size();
     comm_core& core = comm.core("window");
     const auto ranks = static_cast<std::uint64_t>(core.size);
@@ -114,8 +119,9 @@ inline std::uint64_t agree_on_window(const comm_handle& comm, std::size_t count,
                        element,
                        element,
                        allocated ? ranks : static_cast<std::uint64_t>(core.rank),
-                       allocated ? 0 : count,
-                       type.digest() <= datatype::boolean ? 1U << type.digest() : 0};
+                       allocated ? 0 : wanted.count,
+                       type.digest() <= datatype::boolean ? 1U << type.digest() : 0,
+                       1U << static_cast<unsigned>(wanted.kind)};
     const std::span<std::byte> bytes = std::as_writable_bytes(std::span(&terms, 1));
     auto join = [](window_terms a, window_terms b) {
         const window_terms& starved = a.starved_rank <= b.starved_rank ? a : b;
@@ -124,7 +130,8 @@ inline std::uint64_t agree_on_window(const comm_handle& comm, std::size_t count,
                             std::max(a.largest_element, b.largest_element),
                             starved.starved_rank,
                             starved.starved_count,
-                            a.digests | b.digests};
+                            a.digests | b.digests,
+                            a.kinds | b.kinds};
     };
     run_on(comm, {.kind = collective::allreduce,
                   .in = bytes,
@@ -136,6 +143,8 @@ inline std::uint64_t agree_on_window(const comm_handle& comm, std::size_t count,
         (terms.digests & integers) != 0 && (terms.digests & 1 << datatype::floating_point) != 0;
     if (mixed || terms.least_element != terms.largest_element)
         refuse(core.site("window"), errc::mismatch, "the ranks give different element types");
+    if (!std::has_single_bit(terms.kinds))
+        refuse(core.site("window"), errc::mismatch, "the ranks use different constructors");
     if (terms.starved_rank < ranks) {
         refuse(core.site("window"), errc::limit_exceeded, "rank ", terms.starved_rank, " has no memory for ",
                terms.starved_count, " elements of ", element,
@@ -149,8 +158,8 @@ inline void exchange_keys(const comm_handle& firsts, const std::vector<int>& loc
                           window_table& table) {
     wire_writer own;
     for (const int rank : local_ranks) {
-        const window_table::segment& part = table.segments[static_cast<std::size_t>(rank)];
-        own.value(rank).value(part.bytes).sized(part.memory->key);
+        const window_part& part = *table.segments[static_cast<std::size_t>(rank)].part;
+        own.value(rank).value(part.limit()).sized(part.memory ? part.memory->key : byte_view{});
     }
     std::vector<std::size_t> sizes(static_cast<std::size_t>(firsts.size()));
     const std::size_t own_size = own.view().size();
@@ -166,29 +175,28 @@ inline void exchange_keys(const comm_handle& firsts, const std::vector<int>& loc
         const auto bytes = all.value<std::size_t>();
         const byte_view key = all.sized();
         // A part in this process is its rank's to write.
-        if (window_table::segment& part = table.segments[rank]; !part.memory)
-            part.bytes = bytes, part.key = key;
+        if (window_table::segment& each = table.segments[rank]; !each.part)
+            each.bytes = bytes, each.key = key;
     }
 }
 
 // Collective, on a communicator that is the window's alone. If it fails on one rank, it throws on all.
 // Only each process's first rank does anything for every rank.
-inline std::shared_ptr<const window_table> allocate_window(const comm_handle& comm, std::size_t count,
-                                                           datatype type) {
-    const std::size_t element = type.size();
+inline std::shared_ptr<const window_table> make_window(const comm_handle& comm,
+                                                       const window_request& wanted) {
     const comm_core& core = comm.core("window");
     const auto table =
         core.ranks->attachment<window_table>([&] { return std::make_shared<window_table>(core.size); });
     window_table::segment& own = table->segments[static_cast<std::size_t>(core.rank)];
-    own.memory = allocate_segment(core, count, element);
-    own.bytes = count * element;
-    own.start = own.memory ? own.memory->bytes.data() : nullptr;
+    own.part = make_part(core, wanted);
+    if (own.part) own.bytes = own.part->limit();
+    if (own.part && own.part->memory) own.start = own.part->bytes.data();
     own.waiters = make_owned<word_waiters>(core.at);
 
-    const std::uint64_t serial = agree_on_window(comm, count, type, own.memory != nullptr);
+    const std::uint64_t serial = agree_on_window(comm, wanted, own.part != nullptr);
     if (core.ranks->in_one_process()) return table;
 
-    core.enter("window", [&] { server_of(core).serve(core.context, own.memory, own.bytes); });
+    core.enter("window", [&] { server_of(core).serve(core.context, own.part); });
     if (std::vector<std::size_t> counts; core.rank == core.ranks->local_ranks.front())
         exchange_keys(first_ranks_of(core, serial, counts), core.ranks->local_ranks, *table);
     run_on(comm, {collective::barrier});

@@ -7,7 +7,7 @@
 namespace weft::detail {
 
 // Processes compare this at start. It changes with any layout or meaning of bytes that they exchange.
-inline constexpr std::uint32_t wire_version = 6;
+inline constexpr std::uint32_t wire_version = 7;
 
 enum class packet_kind : std::uint8_t {
     // Between endpoints.
