@@ -1,6 +1,7 @@
 // Progress on demand, and waiting for things other than messages.
 #pragma once
 
+#include <weft/detail/api/call_name.hpp>
 #include <weft/detail/api/thread_calls.hpp>
 #include <weft/request.hpp>
 
@@ -46,6 +47,15 @@ inline bool progress() { return detail::progress_this_thread(); }
 
 // Asks after each round, and at least every 1 ms. Throws if the job of one of this thread's endpoints fails.
 inline void progress_until(std::function<bool()> done) { make_request(std::move(done)).wait(); }
+
+// For a library on top of weft: while it lasts, reports say that the thread waits in this call, and not in
+// those that the call is made of. `name` is a literal. They do not nest: the end of one leaves no name.
+class named_call {
+public:
+    explicit named_call(const char* name) noexcept { detail::call_name = name; }
+    named_call(named_call&&) = delete;
+    ~named_call() { detail::call_name = nullptr; }
+};
 
 }  // namespace this_thread
 

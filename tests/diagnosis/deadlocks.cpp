@@ -51,6 +51,17 @@ TEST_CASE("a ring of receives is a deadlock, and the report has its cycle") {
     CHECK_DEADLOCK(ending, "no rank can go on");
 }
 
+TEST_CASE("a deadlock report uses the name that a library gives its call, while that lasts") {
+    const failure ending = ending_of([](comm& world) {
+        int value = 0;
+        std::optional<weft::this_thread::named_call> named("halo exchange");
+        if (world.rank() != 0) named.reset();
+        world.recv(value, (world.rank() + 1) % world.size());
+    });
+    CHECK_DEADLOCK(ending, "rank 0 waits in halo exchange on world for tag 0 from rank 1");
+    CHECK_DEADLOCK(ending, "rank 1 waits in recv on world");
+}
+
 TEST_CASE("a deadlock report names the message that nearly fits, and the rank that has gone" *
           needs(profile::tags)) {
     const failure ending = ending_of([](comm& world) {

@@ -12,6 +12,8 @@
 #include "arguments.hpp"
 #include "handles.hpp"
 
+#include <weft/this_thread.hpp>
+
 #include <tuple>
 #include <utility>
 
@@ -81,6 +83,7 @@ template <auto* Function, std::size_t... Positions, class... Arguments>
     using function = std::remove_pointer_t<decltype(Function)>;
     const handle_bits blamed = blamed_among(arguments...);
     try {
+        const weft::this_thread::named_call named(name);
         Function(convert<parameter<function, Positions>>(arguments, Positions)...);
         return MPI_SUCCESS;
     } catch (...) {

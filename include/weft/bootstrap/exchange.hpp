@@ -24,6 +24,12 @@ struct bootstrap {
     // fetches only the addresses that it uses. Unless all processes have it, the allgather carries them all.
     std::function<lookup(std::span<const std::vector<std::byte>>)> publish{};
 
+    // detect() gives these under a launcher, for runtimes on top of weft. The first tells which of the job's
+    // programs this process runs, from 0. The second has the launcher kill every process, and exit with the
+    // status; the caller then ends its own process, if it is still there.
+    std::function<int()> program{};
+    std::function<void(int status)> end_job{};
+
     // The job of the innermost launcher, by PMI-1 or PMIx; else this process alone, as is one that a rank has
     // started. May be called repeatedly, but if one process calls it all must, since they then wait for each
     // other when they exit. Throws where a launcher started several processes and offers neither protocol,

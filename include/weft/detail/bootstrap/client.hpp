@@ -28,13 +28,20 @@ public:
     // False if the program may yet give the channel to MPI.
     virtual bool keeps_channel() const noexcept { return true; }
 
+    // Which of the job's programs this process runs.
+    virtual int program() = 0;
+
+    // Has the launcher kill every process. From any thread, whatever the others are doing.
+    virtual void end_job(int status) noexcept = 0;
+
     // For good. A launcher ends the job if a process exits without this.
     virtual void finalize() = 0;
 };
 
-// Null in a program without MPI.
+// Null in a program without MPI, or with weft's own, which reaches the launcher through this client.
 inline auto mpi_initialized() noexcept {
-    return reinterpret_cast<int (*)(int*)>(::dlsym(RTLD_DEFAULT, "MPI_Initialized"));
+    const bool own = ::dlsym(RTLD_DEFAULT, "weft_mpi_enter") != nullptr;
+    return reinterpret_cast<int (*)(int*)>(own ? nullptr : ::dlsym(RTLD_DEFAULT, "MPI_Initialized"));
 }
 
 // Whether this program has called MPI_Init, even if it has called MPI_Finalize since.

@@ -39,6 +39,10 @@ public:
     [[gnu::cold]] bootstrap as_bootstrap() {
         bootstrap made{rank(), size(), allgather_call{this}};
         if (client_->keeps_channel()) made.publish = publish_call{this};
+        made.program = [this] { return client_->program(); };
+        made.end_job = [this](int status) {
+            if (current() == this) client_->end_job(status);
+        };
         return made;
     }
 

@@ -121,6 +121,20 @@ public:
 
     bool keeps_channel() const noexcept override { return mpi_initialized() == nullptr; }
 
+    int program() override {
+        return parse_number<int>(ask("cmd=get_appnum", "appnum")["appnum"], "the number of the program");
+    }
+
+    // It takes no lock, and there is no reply. Hydra takes a socket that closes first for a crash.
+    [[gnu::cold]] void end_job(int status) noexcept override {
+        if (monitor_) monitor_->dismiss();
+        try {
+            send(text("cmd=abort exitcode=", status));
+            readable(abort_milliseconds);
+        } catch (const std::exception&) {  // the launcher has gone, or sees this process exit
+        }
+    }
+
     void finalize() override {
         if (monitor_) monitor_->dismiss();
         if (!mpi_was_started()) ask("cmd=finalize", "finalize_ack");
@@ -130,6 +144,7 @@ private:
     // Slurm reads a request of 1,024 bytes at most, and Hydra cuts longer values without a word.
     static constexpr std::size_t piece = 256;
     static constexpr std::size_t longest_reply = 4096;
+    static constexpr int abort_milliseconds = 1000;        // for the launcher to kill this process too
     static constexpr int barrier_poll_milliseconds = 100;  // until it sees that another has read its reply
 
     std::string key(unsigned round, int rank, int index, std::size_t offset) const {

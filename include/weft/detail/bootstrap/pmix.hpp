@@ -48,6 +48,14 @@ public:
         return {bytes.begin(), bytes.end()};
     }
 
+    int program() override {
+        return static_cast<int>(get(self_.rank, PMIX_APPNUM, PMIX_UINT32)->data.uint32);
+    }
+
+    [[gnu::cold]] void end_job(int status) noexcept override {
+        if (PMIx_Abort(status, "", nullptr, 0) == PMIX_SUCCESS && monitor_) monitor_->dismiss();
+    }
+
     void finalize() override {
         if (monitor_) monitor_->dismiss();
         PMIx_Finalize(nullptr, 0);

@@ -21,6 +21,7 @@ namespace weft::detail {
                                                                   " of rank ", listed.world_rank(0));
             return;
         }
+        if (name.size() <= longest && name.starts_with("MPI_COMM_")) return void(words = name);  // a constant
         std::size_t end = std::min(name.size(), longest);
         while (end < name.size() && end > 0 && (name[end] & 0xc0) == 0x80) --end;  // within a character
         words = text("\"", name.substr(0, end), end < name.size() ? "...\"" : "\"");
@@ -87,6 +88,10 @@ private:
         into.call = seen.arguments.empty() ? seen.operation : seen.arguments;
         if (seen.call != nullptr) into.call = text(seen.call, " (", into.call, ")");
         if (agent.composite != nullptr) into.call = agent.composite;
+        if (const char* const named = agent.lasting_wait->call) {
+            const bool for_collective = seen.call != nullptr && !seen.arguments.empty();
+            into.call = for_collective ? text(named, " (", seen.arguments, ")") : named;
+        }
         if (seen.endpoint == nullptr) return;
         if (seen.endpoint != &at_) {
             const bool same_job = &seen.endpoint->job() == &at_.job();

@@ -1,6 +1,7 @@
 // What a thread waits for: how it knows that it is there, and how it is described to the user.
 #pragma once
 
+#include <weft/detail/api/call_name.hpp>
 #include <weft/detail/api/function_ref.hpp>
 #include <weft/detail/progress/sleeper.hpp>
 #include <weft/status.hpp>
@@ -66,6 +67,7 @@ struct goal {
 struct long_wait {
     const goal& until;
     clock::time_point since;
+    const char* call = call_name;
 
     // The monitor's.
     std::uint64_t serial = 0;
