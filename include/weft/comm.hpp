@@ -6,7 +6,9 @@
 #include <weft/fwd.hpp>
 #include <weft/subscription.hpp>
 
+#include <initializer_list>
 #include <optional>
+#include <span>
 
 namespace weft {
 
@@ -24,6 +26,25 @@ public:
     // ---- New communicators. Each of these is collective.
 
     basic_comm dup() { return {*endpoint_, core_.call<&calls::dup>("dup")}; }
+
+    // dup() without blocking. `into` is set when the request completes, and must last until then; this comm
+    // need not.
+    request idup(std::optional<basic_comm>& into) {
+        const auto fill = [](void* place, void* at, detail::comm_handle made) noexcept {
+            static_cast<std::optional<basic_comm>*>(place)->emplace(
+                *static_cast<basic_endpoint<Profile>*>(at), std::move(made));
+        };
+        return core_.call<&calls::idup>("idup", detail::comm_slot{&into, endpoint_, fill});
+    }
+
+    // Collective among `ranks` alone, which all pass the same list; so create({rank()}) is local. Their new
+    // ranks are its indexes. The tag tells apart calls that threads make at once, and meets no message's.
+    basic_comm create(std::span<const int> ranks, int tag = 0) {
+        return {*endpoint_, core_.call<&calls::create>("create", ranks, tag)};
+    }
+    basic_comm create(std::initializer_list<int> ranks, int tag = 0) {
+        return create(std::span(ranks.begin(), ranks.size()), tag);
+    }
 
     // Ties in key keep their rank order.
     basic_comm split(int color, int key = 0) {

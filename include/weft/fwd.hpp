@@ -20,6 +20,8 @@ class basic_partitioned_send;
 template <profile Profile>
 class basic_partitioned_recv;
 template <profile Profile>
+class basic_graph;
+template <profile Profile>
 class basic_file;
 template <class T, profile Profile = default_profile>
 class window;
@@ -31,6 +33,7 @@ using comm = basic_comm<default_profile>;
 using cartesian = basic_cartesian<default_profile>;
 using partitioned_send = basic_partitioned_send<default_profile>;
 using partitioned_recv = basic_partitioned_recv<default_profile>;
+using graph = basic_graph<default_profile>;
 using file = basic_file<default_profile>;
 
 enum class errc;

@@ -83,8 +83,8 @@ public:
                 weft::datatype::of<affine>(),
                 of_.root,
                 weft::any_reduction::of<affine>(op_),
-                in_counts_,
-                out_counts_};
+                &in_list_,
+                &out_list_};
     }
 
 private:
@@ -94,6 +94,8 @@ private:
     elements output_;
     std::vector<std::size_t> in_counts_;
     std::vector<std::size_t> out_counts_;
+    weft::detail::count_list in_list_{in_counts_, weft::detail::count_list::form::exact};
+    weft::detail::count_list out_list_{out_counts_, weft::detail::count_list::form::exact};
     std::span<affine> in_;
     std::span<affine> out_;
     compose op_;

@@ -79,6 +79,7 @@ inline const std::vector<std::size_t> sizes{0,     1,     8,     40,    41,    1
                                             16425, 32808, 32809, 61440, 61441, 65536, 300001, 2500003};
 
 std::size_t allocations_of_this_thread();
+std::size_t bytes_allocated_by_this_thread();
 std::size_t live_allocations();
 std::size_t resident_bytes();
 std::chrono::nanoseconds processor_time_of_this_thread();

@@ -3,10 +3,14 @@
 
 #include <algorithm>
 #include <array>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
+#include <ranges>
 #include <span>
 #include <type_traits>
+#include <vector>
 
 namespace weft {
 
@@ -34,10 +38,36 @@ enum class collective : std::uint8_t {
 template <collective Kind>
 using collective_tag = std::integral_constant<collective, Kind>;
 
-// A buffer cut into one block for each rank, packed in rank order.
+// clang-format off
+template <class R>
+concept integer_range =
+    std::ranges::forward_range<const R> && std::integral<std::ranges::range_value_t<const R>> &&
+    !std::same_as<std::ranges::range_value_t<const R>, bool> &&
+    sizeof(std::ranges::range_value_t<const R>) <= sizeof(std::size_t);
+// clang-format on
+
+namespace detail {
+
+// A negative value keeps its bits. The call that reads it refuses it, and one that ignores it must not.
+template <integer_range R>
+std::vector<std::size_t> as_sizes(const R& integers) {
+    std::vector<std::size_t> sizes(static_cast<std::size_t>(std::ranges::distance(integers)));
+    for (auto next = sizes.begin(); const auto each : integers) *next++ = static_cast<std::size_t>(each);
+    return sizes;
+}
+
+}  // namespace detail
+
+// A buffer cut into one block for each rank. A caller makes one from counts and offsets. Everything else here
+// is for a profile's `plan`, whose blocks are in bytes and always packed in rank order.
 class blocks {
 public:
     blocks() = default;
+
+    // One count and one offset for each rank, in elements; both are copied. The blocks may leave gaps and
+    // come in any order, and those that are sent may overlap. The offset of an empty block is ignored.
+    blocks(const integer_range auto& counts, const integer_range auto& offsets)
+        : given_(std::make_shared<lists>(lists{detail::as_sizes(counts), detail::as_sizes(offsets)})) {}
 
     // Blocks of `each` bytes, until `total` is reached.
     explicit blocks(std::size_t each, std::size_t total = SIZE_MAX) noexcept : each_(each), total_(total) {}
@@ -62,10 +92,18 @@ public:
     // Null where the blocks are equal.
     const std::size_t* offsets() const noexcept { return offsets_; }
 
+    // For the library: what the caller gave, or null.
+    struct lists {
+        std::vector<std::size_t> counts;
+        std::vector<std::size_t> offsets;
+    };
+    const lists* given() const noexcept { return given_.get(); }
+
 private:
     std::size_t each_ = 0;
     std::size_t total_ = 0;
     const std::size_t* offsets_ = nullptr;
+    std::shared_ptr<const lists> given_;
 };
 
 // A broadcast's buffer is `out`. A buffer that this rank does not use is empty.
@@ -80,10 +118,40 @@ struct collective_call {
 
 namespace detail {
 
-inline constexpr std::array collective_names{
-    "barrier", "broadcast", "reduce",   "allreduce", "reduce_scatter", "scan",       "exscan",   "gather",
-    "scatter", "allgather", "alltoall", "gatherv",   "scatterv",       "allgatherv", "alltoallv"};
-inline constexpr std::size_t collective_count = collective_names.size();
+// Those that a profile's `plan` can replace.
+inline constexpr std::size_t collective_count = static_cast<std::size_t>(collective::alltoallv) + 1;
+
+// Those that it cannot.
+namespace unplanned {
+inline constexpr collective uneven_reduce_scatter{collective_count};
+inline constexpr collective neighbour_allgather{collective_count + 1};
+inline constexpr collective neighbour_allgatherv{collective_count + 2};
+inline constexpr collective neighbour_alltoall{collective_count + 3};
+inline constexpr collective neighbour_alltoallv{collective_count + 4};
+inline constexpr collective exchange{collective_count + 5};  // the barrier that ends it
+}  // namespace unplanned
+
+inline constexpr std::array collective_names{"barrier",
+                                             "broadcast",
+                                             "reduce",
+                                             "allreduce",
+                                             "reduce_scatter",
+                                             "scan",
+                                             "exscan",
+                                             "gather",
+                                             "scatter",
+                                             "allgather",
+                                             "alltoall",
+                                             "gatherv",
+                                             "scatterv",
+                                             "allgatherv",
+                                             "alltoallv",
+                                             "reduce_scatter",
+                                             "neighbour_allgather",
+                                             "neighbour_allgatherv",
+                                             "neighbour_alltoall",
+                                             "neighbour_alltoallv",
+                                             "exchange"};
 
 constexpr const char* name_of(collective kind) noexcept {
     return collective_names[static_cast<std::size_t>(kind)];

@@ -8,8 +8,10 @@
 
 #include <array>
 #include <cstddef>
+#include <map>
 #include <memory>
 #include <span>
+#include <vector>
 
 namespace weft {
 
@@ -21,6 +23,20 @@ concept output_for =
 // The same for a nonblocking one.
 template <class Out, class In>
 concept lasting_output_for = output_for<Out, In> && lasting<In> && lasting<Out>;
+
+// clang-format off
+// What cuts a buffer into one block for each rank.
+template <class Counts>
+concept block_counts =
+    detail::demand(std::same_as<Counts, blocks> || integer_range<Counts> || std::convertible_to<const Counts&, detail::counts>,
+                   "counts are a range of integers, or weft::blocks(counts, offsets)");
+
+// A vector of T can take what ranks send from an `In`. For an any_buffer, T is its datatype or std::byte.
+template <class In, class T>
+concept input_for =
+    contiguous_buffer<In> && buffer<std::vector<T>> && std::default_initializable<T> &&
+    (std::same_as<detail::value_of<In>, any_element> || same_elements<In, std::vector<T>>);
+// clang-format on
 
 template <class Op, class Buffer>
 concept reduces = reduction<Op, detail::value_of<Buffer>>;
@@ -42,6 +58,23 @@ template <class Op, class T>
 concept reduces_elements = element_range<T> && (orders_arrays<Op, T> || !reduction<Op, T>) && reduces<Op, T>;
 // clang-format on
 
+[[gnu::always_inline]] inline collective_arguments describe(collective kind, agent_group::member who,
+                                                            auto& in, auto& out, int root = 0) {
+    // A buffer that this rank does not use may be left without a type.
+    const datatype type = bytes_of(in).empty() ? datatype_of(out) : datatype_of(in);
+    if (type != datatype_of(out) && !bytes_of(out).empty())
+        raise(errc::invalid_argument, name_of(kind), ": its buffers have different datatypes");
+    return {kind, who.core(), bytes_of(in), bytes_of(out), type, root};
+}
+
+// The counts must outlive the result.
+inline collective_arguments cut(collective_arguments call, const count_list* in,
+                                const count_list* out) noexcept {
+    call.in_counts = in;
+    call.out_counts = out;
+    return call;
+}
+
 }  // namespace detail
 
 // clang-format off
@@ -55,11 +88,14 @@ concept reducible_value =
 template <class Op, class T>
 concept reduces_value = detail::reduces_elements<Op, T> || reduction<Op, T>;
 
-// Each has a nonblocking twin with an `i` in front, which copies `op` and the counts. Counts are in
-// elements, one per rank, with the blocks packed in rank order. Buffers that only the root uses are
-// ignored elsewhere. One buffer as `in` and `out` means in place; for the gathers and scatters, so does
-// this rank's block of the larger buffer. Each rank chooses for itself between in place or not, and
-// blocking or not.
+// Each has a nonblocking twin with an `i` in front, which copies `op` and the counts. Buffers and counts that
+// only the root uses are ignored elsewhere. One buffer as `in` and `out` means in place; for the gathers and
+// scatters, so does this rank's block of the larger buffer. Each rank chooses for itself between in place or
+// not, blocking or not, and among the forms of counts.
+//
+// Counts are in elements, one per rank: a range of any integer type, for blocks that are packed in rank
+// order, or blocks(counts, offsets). The buffer may be longer than its blocks, and the rest is not touched.
+// But where gatherv, scatterv, allgatherv and alltoallv get what converts to `counts`, it must fit exactly.
 //
 // Reductions combine in rank order, so `op` need not commute. Every rank gets the same bits, in every
 // run. Ranks that disagree about a call get errc::mismatch, which names two of them and their calls.
@@ -74,13 +110,14 @@ public:
     }
     request ibarrier(member who = {}) { return start({collective::barrier, who.core()}); }
 
+    // The root's buffer may be const.
     template <contiguous_buffer B>
-    void broadcast(B&& buffer, int root, member who = {}) requires writable<B> {
+    void broadcast(B&& buffer, int root, member who = {}) {
         run(whole(buffer, root, who));
     }
 
     template <contiguous_buffer B>
-    request ibroadcast(B&& buffer, int root, member who = {}) requires writable<B> && lasting<B> {
+    request ibroadcast(B&& buffer, int root, member who = {}) requires lasting<B> {
         return start(whole(buffer, root, who));
     }
 
@@ -90,167 +127,253 @@ public:
     T allreduce(const T& value, Op op) {
         T result = value;
         if constexpr (detail::reduces_elements<Op, T>) {
-            run<T>(describe(collective::allreduce, {}, value, result), op);
+            run<T>(detail::describe(collective::allreduce, {}, value, result), op);
         } else {
             const std::span<const T, 1> in(std::addressof(value), 1);
             const std::span<T, 1> out(std::addressof(result), 1);
-            run<decltype(in)>(describe(collective::allreduce, {}, in, out), op);
+            run<decltype(in)>(detail::describe(collective::allreduce, {}, in, out), op);
         }
         return result;
     }
 
     template <class In, output_for<In> Out, reduces<In> Op>
     void reduce(const In& in, Out&& out, Op op, int root, member who = {}) {
-        run<In>(describe(collective::reduce, who, in, out, root), op);
+        run<In>(detail::describe(collective::reduce, who, in, out, root), op);
     }
 
     template <class In, lasting_output_for<In> Out, reduces<In> Op>
     request ireduce(In&& in, Out&& out, Op op, int root, member who = {}) {
-        return start<In>(describe(collective::reduce, who, in, out, root), std::move(op));
+        return start<In>(detail::describe(collective::reduce, who, in, out, root), std::move(op));
     }
 
     template <class In, output_for<In> Out, reduces<In> Op>
     void allreduce(const In& in, Out&& out, Op op, member who = {}) {
-        run<In>(describe(collective::allreduce, who, in, out), op);
+        run<In>(detail::describe(collective::allreduce, who, in, out), op);
     }
 
     template <class In, lasting_output_for<In> Out, reduces<In> Op>
     request iallreduce(In&& in, Out&& out, Op op, member who = {}) {
-        return start<In>(describe(collective::allreduce, who, in, out), std::move(op));
+        return start<In>(detail::describe(collective::allreduce, who, in, out), std::move(op));
     }
 
     // Equal blocks.
     template <class In, output_for<In> Out, reduces<In> Op>
     void reduce_scatter(const In& in, Out&& out, Op op, member who = {}) {
-        run<In>(describe(collective::reduce_scatter, who, in, out), op);
+        run<In>(detail::describe(collective::reduce_scatter, who, in, out), op);
     }
 
     template <class In, lasting_output_for<In> Out, reduces<In> Op>
     request ireduce_scatter(In&& in, Out&& out, Op op, member who = {}) {
-        return start<In>(describe(collective::reduce_scatter, who, in, out), std::move(op));
+        return start<In>(detail::describe(collective::reduce_scatter, who, in, out), std::move(op));
+    }
+
+    // Blocks of any sizes, with the same counts on all ranks. This rank's goes to the start of `out`.
+    template <class In, output_for<In> Out, reduces<In> Op, block_counts Counts = counts>
+    void reduce_scatter(const In& in, const Counts& in_counts, Out&& out, Op op, member who = {}) {
+        const count_list ins(in_counts, form::roomy);
+        run<In>(detail::cut(detail::describe(detail::unplanned::uneven_reduce_scatter, who, in, out), &ins,
+                            nullptr),
+                op);
+    }
+
+    template <class In, lasting_output_for<In> Out, reduces<In> Op, block_counts Counts = counts>
+    request ireduce_scatter(In&& in, const Counts& in_counts, Out&& out, Op op, member who = {}) {
+        const count_list ins(in_counts, form::roomy);
+        return start<In>(detail::cut(detail::describe(detail::unplanned::uneven_reduce_scatter, who, in, out),
+                                     &ins, nullptr),
+                         std::move(op));
     }
 
     // Inclusive.
     template <class In, output_for<In> Out, reduces<In> Op>
     void scan(const In& in, Out&& out, Op op, member who = {}) {
-        run<In>(describe(collective::scan, who, in, out), op);
+        run<In>(detail::describe(collective::scan, who, in, out), op);
     }
 
     template <class In, lasting_output_for<In> Out, reduces<In> Op>
     request iscan(In&& in, Out&& out, Op op, member who = {}) {
-        return start<In>(describe(collective::scan, who, in, out), std::move(op));
+        return start<In>(detail::describe(collective::scan, who, in, out), std::move(op));
     }
 
     // Exclusive; rank 0's `out` stays as it is.
     template <class In, output_for<In> Out, reduces<In> Op>
     void exscan(const In& in, Out&& out, Op op, member who = {}) {
-        run<In>(describe(collective::exscan, who, in, out), op);
+        run<In>(detail::describe(collective::exscan, who, in, out), op);
     }
 
     template <class In, lasting_output_for<In> Out, reduces<In> Op>
     request iexscan(In&& in, Out&& out, Op op, member who = {}) {
-        return start<In>(describe(collective::exscan, who, in, out), std::move(op));
+        return start<In>(detail::describe(collective::exscan, who, in, out), std::move(op));
     }
 
     template <class In, output_for<In> Out>
     void gather(const In& in, Out&& out, int root, member who = {}) {
-        run(describe(collective::gather, who, in, out, root));
+        run(detail::describe(collective::gather, who, in, out, root));
     }
 
     template <class In, lasting_output_for<In> Out>
     request igather(In&& in, Out&& out, int root, member who = {}) {
-        return start(describe(collective::gather, who, in, out, root));
+        return start(detail::describe(collective::gather, who, in, out, root));
     }
 
     template <class In, output_for<In> Out>
     void scatter(const In& in, Out&& out, int root, member who = {}) {
-        run(describe(collective::scatter, who, in, out, root));
+        run(detail::describe(collective::scatter, who, in, out, root));
     }
 
     template <class In, lasting_output_for<In> Out>
     request iscatter(In&& in, Out&& out, int root, member who = {}) {
-        return start(describe(collective::scatter, who, in, out, root));
+        return start(detail::describe(collective::scatter, who, in, out, root));
     }
 
     template <class In, output_for<In> Out>
     void allgather(const In& in, Out&& out, member who = {}) {
-        run(describe(collective::allgather, who, in, out));
+        run(detail::describe(collective::allgather, who, in, out));
     }
 
     template <class In, lasting_output_for<In> Out>
     request iallgather(In&& in, Out&& out, member who = {}) {
-        return start(describe(collective::allgather, who, in, out));
+        return start(detail::describe(collective::allgather, who, in, out));
     }
 
     template <class In, output_for<In> Out>
     void alltoall(const In& in, Out&& out, member who = {}) {
-        run(describe(collective::alltoall, who, in, out));
+        run(detail::describe(collective::alltoall, who, in, out));
     }
 
     template <class In, lasting_output_for<In> Out>
     request ialltoall(In&& in, Out&& out, member who = {}) {
-        return start(describe(collective::alltoall, who, in, out));
+        return start(detail::describe(collective::alltoall, who, in, out));
     }
 
-    template <class In, output_for<In> Out>
-    void gatherv(const In& in, Out&& out, counts out_counts, int root, member who = {}) {
-        run(describe(collective::gatherv, who, in, out, root, {}, out_counts));
+    template <class In, output_for<In> Out, block_counts Counts = counts>
+    void gatherv(const In& in, Out&& out, const Counts& out_counts, int root, member who = {}) {
+        const count_list outs(out_counts, form::exact);
+        run(detail::cut(detail::describe(collective::gatherv, who, in, out, root), nullptr, &outs));
     }
 
-    template <class In, lasting_output_for<In> Out>
-    request igatherv(In&& in, Out&& out, counts out_counts, int root, member who = {}) {
-        return start(describe(collective::gatherv, who, in, out, root, {}, out_counts));
+    template <class In, lasting_output_for<In> Out, block_counts Counts = counts>
+    request igatherv(In&& in, Out&& out, const Counts& out_counts, int root, member who = {}) {
+        const count_list outs(out_counts, form::exact);
+        return start(detail::cut(detail::describe(collective::gatherv, who, in, out, root), nullptr, &outs));
     }
 
-    template <class In, output_for<In> Out>
-    void scatterv(const In& in, counts in_counts, Out&& out, int root, member who = {}) {
-        run(describe(collective::scatterv, who, in, out, root, in_counts));
+    template <class In, output_for<In> Out, block_counts Counts = counts>
+    void scatterv(const In& in, const Counts& in_counts, Out&& out, int root, member who = {}) {
+        const count_list ins(in_counts, form::exact);
+        run(detail::cut(detail::describe(collective::scatterv, who, in, out, root), &ins, nullptr));
     }
 
-    template <class In, lasting_output_for<In> Out>
-    request iscatterv(In&& in, counts in_counts, Out&& out, int root, member who = {}) {
-        return start(describe(collective::scatterv, who, in, out, root, in_counts));
+    template <class In, lasting_output_for<In> Out, block_counts Counts = counts>
+    request iscatterv(In&& in, const Counts& in_counts, Out&& out, int root, member who = {}) {
+        const count_list ins(in_counts, form::exact);
+        return start(detail::cut(detail::describe(collective::scatterv, who, in, out, root), &ins, nullptr));
     }
 
-    template <class In, output_for<In> Out>
-    void allgatherv(const In& in, Out&& out, counts out_counts, member who = {}) {
-        run(describe(collective::allgatherv, who, in, out, 0, {}, out_counts));
+    template <class In, output_for<In> Out, block_counts Counts = counts>
+    void allgatherv(const In& in, Out&& out, const Counts& out_counts, member who = {}) {
+        const count_list outs(out_counts, form::exact);
+        run(detail::cut(detail::describe(collective::allgatherv, who, in, out), nullptr, &outs));
     }
 
-    template <class In, lasting_output_for<In> Out>
-    request iallgatherv(In&& in, Out&& out, counts out_counts, member who = {}) {
-        return start(describe(collective::allgatherv, who, in, out, 0, {}, out_counts));
+    template <class In, lasting_output_for<In> Out, block_counts Counts = counts>
+    request iallgatherv(In&& in, Out&& out, const Counts& out_counts, member who = {}) {
+        const count_list outs(out_counts, form::exact);
+        return start(detail::cut(detail::describe(collective::allgatherv, who, in, out), nullptr, &outs));
     }
 
-    template <class In, output_for<In> Out>
-    void alltoallv(const In& in, counts in_counts, Out&& out, counts out_counts, member who = {}) {
-        run(describe(collective::alltoallv, who, in, out, 0, in_counts, out_counts));
+    // With blocks(counts, offsets), `in` and `out` may overlap in any way.
+    template <class In, output_for<In> Out, block_counts InCounts = counts, block_counts OutCounts = counts>
+    void alltoallv(const In& in, const InCounts& in_counts, Out&& out, const OutCounts& out_counts,
+                   member who = {}) {
+        const count_list ins(in_counts, form::exact);
+        const count_list outs(out_counts, form::exact);
+        run(detail::cut(detail::describe(collective::alltoallv, who, in, out), &ins, &outs));
     }
 
-    template <class In, lasting_output_for<In> Out>
-    request ialltoallv(In&& in, counts in_counts, Out&& out, counts out_counts, member who = {}) {
-        return start(describe(collective::alltoallv, who, in, out, 0, in_counts, out_counts));
+    template <class In, lasting_output_for<In> Out, block_counts InCounts = counts,
+              block_counts OutCounts = counts>
+    request ialltoallv(In&& in, const InCounts& in_counts, Out&& out, const OutCounts& out_counts,
+                       member who = {}) {
+        const count_list ins(in_counts, form::exact);
+        const count_list outs(out_counts, form::exact);
+        return start(detail::cut(detail::describe(collective::alltoallv, who, in, out), &ins, &outs));
+    }
+
+    // ---- Collectives that find their own counts
+    //
+    // They resize `out`, which may hold `in`, and return how many elements came from each rank.
+
+    // Elsewhere than at the root, `out` stays as it is and the result is empty.
+    template <class T, input_for<T> In>
+    std::vector<std::size_t> gatherv_resize(const In& in, std::vector<T>& out, int root) {
+        return run_resizing("gatherv_resize", collective::gatherv, in, out, root);
+    }
+
+    template <class T, input_for<T> In>
+    std::vector<std::size_t> allgatherv_resize(const In& in, std::vector<T>& out) {
+        return run_resizing("allgatherv_resize", collective::allgatherv, in, out);
+    }
+
+    template <class T, input_for<T> In, block_counts Counts = counts>
+    std::vector<std::size_t> alltoallv_resize(const In& in, const Counts& in_counts, std::vector<T>& out) {
+        const count_list ins(in_counts, form::roomy);
+        return run_resizing("alltoallv_resize", collective::alltoallv, in, out, 0, &ins);
+    }
+
+    template <class T>
+    void broadcast_resize(std::vector<T>& data, int root) requires input_for<std::vector<T>, T> {
+        const std::span<const T> none;
+        run_resizing("broadcast_resize", collective::broadcast, none, data, root);
+    }
+
+    // Keys are destinations in the argument and sources in the result; nobody knows their senders beforehand.
+    // An empty vector arrives as one. It costs the messages and one barrier, and nothing for each rank of the
+    // communicator. Within a process the vectors change hands, so move the argument in.
+    template <class T>
+    std::map<int, std::vector<T>> exchange(
+        std::map<int, std::vector<T>> outgoing) requires input_for<std::vector<T>, T> {
+        std::vector<detail::exchange_arguments::outgoing> sends;
+        sends.reserve(outgoing.size());
+        for (auto& [to, data] : outgoing)
+            sends.push_back({to, detail::region_of(data), detail::any_vector::of(data)});
+        std::map<int, std::vector<T>> incoming;
+        const auto add = [&](int from) { return detail::any_vector::of(incoming[from]); };
+        core_.call<&calls::exchange>("exchange", detail::exchange_arguments{datatype::of<T>(), sends, add});
+        return incoming;
     }
 
 private:
     using arguments = detail::collective_arguments;
+    using count_list = detail::count_list;
+    using form = count_list::form;
 
-    static arguments whole(auto& buffer, int root, member who) noexcept {
-        return {collective::broadcast,       who.core(), {}, detail::bytes_of(buffer),
-                detail::datatype_of(buffer), root};
+    template <class B>
+    static arguments whole(B& buffer, int root, member who) noexcept {
+        arguments call{collective::broadcast, who.core(), {}, {}, detail::datatype_of(buffer), root};
+        if constexpr (writable<B>)
+            call.out = detail::bytes_of(buffer);
+        else
+            call.in = detail::bytes_of(buffer);
+        return call;
     }
 
-    [[gnu::always_inline]] static arguments describe(collective kind, member who, auto& in, auto& out,
-                                                     int root = 0, counts in_counts = {},
-                                                     counts out_counts = {}) {
-        // A buffer that this rank does not use may be left without a type.
-        const datatype type =
-            detail::bytes_of(in).empty() ? detail::datatype_of(out) : detail::datatype_of(in);
-        if (type != detail::datatype_of(out) && !detail::bytes_of(out).empty())
-            detail::raise(errc::invalid_argument, detail::name_of(kind),
-                          ": its buffers have different datatypes");
-        return {kind,      who.core(), detail::bytes_of(in), detail::bytes_of(out), type, root, {},
-                in_counts, out_counts};
+    template <class T>
+    std::vector<std::size_t> run_resizing(const char* name, collective kind, const auto& in,
+                                          std::vector<T>& out, int root = 0,
+                                          const count_list* in_counts = nullptr) const {
+        const datatype type = detail::datatype_of(in);
+        if (!std::same_as<T, std::byte> && type != datatype::of<T>() && !detail::bytes_of(in).empty())
+            detail::raise(errc::invalid_argument, name, ": its buffers have different datatypes");
+        const arguments call{kind,
+                             {},
+                             detail::bytes_of(in),
+                             detail::bytes_of(out),
+                             std::same_as<T, std::byte> ? type : datatype::of<T>(),
+                             root,
+                             {},
+                             in_counts};
+        return core_.call<&calls::run_resizing>(name, name, call, detail::any_vector::of(out));
     }
 
     void run(const arguments& call) const { core_.call<&calls::run>(detail::name_of(call.kind), call); }

@@ -1,9 +1,8 @@
 // Where a comm's types stop: its calls on bytes, and the table that leads to them.
 #pragma once
 
-#include <weft/collectives/call.hpp>
-#include <weft/collectives/reducer.hpp>
 #include <weft/detail/api/any_vector.hpp>
+#include <weft/detail/api/collective_arguments.hpp>
 #include <weft/detail/api/function_ref.hpp>
 #include <weft/detail/api/region.hpp>
 #include <weft/message.hpp>
@@ -17,12 +16,6 @@ namespace weft::detail {
 class comm_core;
 class comm_handle;
 class engine;
-class group_state;
-
-struct group_member {
-    group_state* group = nullptr;  // null for the calling thread on its own
-    int index = 0;
-};
 
 // The sizes of message that a buffer takes, below its own.
 struct fit {
@@ -50,22 +43,12 @@ struct message_call {
     any_vector vector{};  // that a receive resizes, or a send is given
 };
 
-using counts = std::span<const std::size_t>;
-
-struct collective_arguments {
-    collective kind;
-    group_member who{};
-    std::span<const std::byte> in{};
-    std::span<std::byte> out{};
-    datatype type{};
-    int root = 0;
-    any_reduction op{};
-    counts in_counts{};
-    counts out_counts{};
+// Where a comm goes that is made after its call has returned.
+struct comm_slot {
+    void* place;
+    void* endpoint;
+    void (*fill)(void* place, void* endpoint, comm_handle made) noexcept;
 };
-
-// The copy of a callable that a nonblocking reduction keeps.
-using kept_callable = std::unique_ptr<void, void (*)(void*)>;
 
 // Only the file that makes an endpoint set fills it in, so header-only no other emits the core. Virtual
 // functions would not do: compilers optimise each override that they can see, in case they can inline it.
@@ -90,7 +73,13 @@ struct comm_calls {
     void (*run)(comm_core&, const collective_arguments&);
     request (*start)(comm_core&, const collective_arguments&, kept_callable);
     request (*compose)(comm_core&, const char* name, std::shared_ptr<composite>, group_member, std::uint64_t);
+    std::vector<std::size_t> (*run_resizing)(comm_core&, const char* name, collective_arguments,
+                                             any_vector out);
+    void (*exchange)(comm_core&, const exchange_arguments&);
+    neighbourhood& (*neighbours)(comm_core&);
     comm_handle (*dup)(comm_core&);
+    request (*idup)(comm_core&, comm_slot);
+    comm_handle (*create)(comm_core&, std::span<const int> ranks, int tag);
     comm_handle (*split)(comm_core&, const char* name, std::optional<int> color, int key);
 
     int (*world_rank)(comm_core&, int rank);

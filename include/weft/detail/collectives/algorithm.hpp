@@ -3,6 +3,8 @@
 //   kind       which one it is
 //   check      refuses bad arguments, and completes the call
 //   portable   builds its schedule from sends and receives
+//   direct     optional: the same for a call that is not plain, which else goes through a packed copy
+//   sparse     optional: it involves only neighbours, so it meets nobody on cards, and `direct` is all it has
 //   shares     how the ranks of a communicator within one process divide it
 //   work       does a range of one share there, or reports that the ranks' counts disagree
 //   across     optional: builds its schedule for several processes with several ranks each
@@ -52,13 +54,44 @@ struct algorithm {
     void (*across)(schedule&, const call&, const hierarchy&) = nullptr;
     bool led = false;
     card_plan (*on_card)(const call&, int rank) = nullptr;
+    void (*direct)(schedule&, const call&) = nullptr;
+    bool sparse = false;
+
+    // The schedule of sends and receives.
+    void plan(schedule& s, const call& c) const {
+        if (c.plain() && !sparse) return portable(s, c);
+        direct != nullptr ? direct(s, c) : through_packed_copy(s, c);
+    }
+
+private:
+    [[gnu::cold]] void through_packed_copy(schedule& s, const call& c) const {
+        collective_call packed = c;
+        if (c.in_places != nullptr) {
+            std::byte* const copy = s.scratch(c.in_blocks.offset(s.size()));
+            pack_blocks(s, copy, c, s.size());
+            packed.in = {copy, c.in_blocks.offset(s.size())};
+        }
+        if (c.out_places != nullptr || c.read_only) {
+            const std::size_t bytes = c.read_only ? c.out.size() : c.out_blocks.offset(s.size());
+            packed.out = {s.scratch(bytes), bytes};
+            if (c.read_only) s.copy(packed.out.data(), c.out.data(), bytes);
+        }
+        portable(s, packed);
+        s.wait();
+        for (int rank = 0; c.out_places != nullptr && rank < s.size(); ++rank)
+            s.copy(c.out.data() + c.out_places[rank], packed.out.data() + c.out_blocks.offset(rank),
+                   c.out_blocks.bytes(rank));
+    }
 };
 
-using algorithm_table = std::array<algorithm, collective_count>;
+using algorithm_table = std::array<algorithm, collective_names.size()>;
 
 template <class Collective>
 constexpr algorithm algorithm_of() noexcept {
-    algorithm made{Collective::kind, &Collective::check, &Collective::portable};
+    algorithm made{Collective::kind, &Collective::check};
+    if constexpr (requires { &Collective::portable; }) made.portable = &Collective::portable;
+    if constexpr (requires { &Collective::direct; }) made.direct = &Collective::direct;
+    made.sparse = requires { requires Collective::sparse; };
     if constexpr (requires { &Collective::work; }) {
         made.shares = Collective::shares;
         made.work = &Collective::work;

@@ -3,7 +3,6 @@
 
 #include <weft/detail/collectives/algorithm.hpp>
 #include <weft/detail/collectives/patterns.hpp>
-#include <weft/detail/progress/group_call.hpp>
 
 namespace weft::detail {
 
@@ -13,13 +12,11 @@ struct gathering_to_all {
     static constexpr sharing shares = sharing::by_rank;
 
     static void check(call& c, const call_checker& is) {
-        c.out_blocks = Listed ? is.out_blocks() : is.equal_blocks("out", c.out.size(), c.in.size());
+        Listed ? is.cut_out() : void(c.out_blocks = is.equal_blocks("out", c.out.size(), c.in.size()));
         is.sized("in", c.in.size(), c.out_blocks.bytes(is.rank));
-        is.apart_unless(c.in.data() == c.out.data() + c.out_blocks.offset(is.rank));
-        c.agreed = c.share = c.out.size();
-        if constexpr (Listed)
-            c.cuts = static_cast<std::int32_t>(
-                digest({c.out_blocks.offsets(), static_cast<std::size_t>(is.size)}));
+        is.own_block_or_apart(c.in, c.out, c.out_blocks, c.out_places);
+        c.agreed = c.share = c.out_blocks.offset(is.size);
+        if constexpr (Listed) c.cuts = digest_of(c.out_blocks, is.size);
     }
 
     static void portable(schedule& s, const collective_call& c) {
@@ -32,8 +29,10 @@ struct gathering_to_all {
         const blocks cut = Listed ? blocks(here[rank].out_offsets) : c.out_blocks;
         if (const auto found = misfit(here, 0, rank, cut)) return here.report(rank, *found);
         for_each_piece(cut, 0, here.size(), offset, size,
-                       [&](int from, std::size_t within, std::size_t at, std::size_t n) {
-                           immediate::copy(here[rank].out + at, here[from].in + within, n);
+                       [&](int from, std::size_t within, std::size_t /*at*/, std::size_t n) {
+                           immediate::copy(
+                               here[rank].out + place_of(cut, here[rank].out_places, from) + within,
+                               here[from].in + within, n);
                        });
     }
 
@@ -41,7 +40,7 @@ struct gathering_to_all {
         const int first = h.start(h.process);
         if (const auto found = misfit(h.here, first, s.rank(), c.out_blocks))
             raise(errc::mismatch, found->words(signature(kind, c)));
-        const int slices = h.slices_for(c.out.size());
+        const int slices = h.slices_for(c.agreed);
         h.carry(s, slices, [&](int slice) {
             const process_slices parts(h, c.out_blocks, slice, slices, 1);
             const blocks packed = parts.packed();
@@ -54,14 +53,30 @@ struct gathering_to_all {
                 });
             disseminate(s, all, packed);
             for (int process = 0; process < h.processes(); ++process)
-                s.fuse([&] {
-                    spread(s, h.here, all + packed.offset(process), parts.offset(process),
-                           packed.bytes(process));
-                });
+                deliver(s, c, h, process, all + packed.offset(process), parts.offset(process),
+                        packed.bytes(process));
         });
     }
 
 private:
+    // Copies a range of the packed result, which is from the ranks of `process`, to every rank here.
+    static void deliver(schedule& s, const call& c, const hierarchy& h, int process, const std::byte* from,
+                        std::size_t offset, std::size_t size) {
+        bool all_packed = true;
+        for (int i = 0; Listed && i < h.here.size(); ++i)
+            all_packed = all_packed && h.here[i].out_places == nullptr;
+        if (all_packed) return s.fuse([&] { spread(s, h.here, from, offset, size); });
+        for_each_piece(
+            c.out_blocks, h.start(process), h.start(process + 1), offset, size,
+            [&](int rank, std::size_t within, std::size_t at, std::size_t bytes) {
+                s.fuse([&] {
+                    for (int i = 0; i < h.here.size(); ++i)
+                        s.copy(h.here[i].out + place_of(c.out_blocks, h.here[i].out_places, rank) + within,
+                               from + (at - offset), bytes);
+                });
+            });
+    }
+
     // A rank here, from `first` on, that brings another block than `rank` has for it in `cut`.
     static std::optional<size_dispute> misfit(const team_buffers& here, int first, int rank,
                                               const blocks& cut) noexcept {

@@ -12,8 +12,8 @@ struct total_exchange {
 
     static void check(call& c, const call_checker& is) {
         if (Listed) {
-            c.in_blocks = is.in_blocks();
-            c.out_blocks = is.out_blocks();
+            is.cut_in();
+            is.cut_out();
             if (c.in_blocks.bytes(is.rank) != c.out_blocks.bytes(is.rank))
                 is.refuse("this rank's two counts for itself differ");
         } else {
@@ -24,16 +24,18 @@ struct total_exchange {
             c.agreed = c.in.size();
             c.in_blocks = c.out_blocks = blocks(c.in.size() / static_cast<std::size_t>(is.size));
         }
-        c.share = c.out.size();
-        is.apart_unless(c.in.data() == c.out.data());
+        c.share = c.out_blocks.offset(is.size);
+        is.apart_unless(is.has_offsets() || c.in.data() == c.out.data());
         c.stage_input = is.overlap();
     }
 
     static void portable(schedule& s, const collective_call& c) {
         // Bruck forwards each block log(size) / 2 times, to save all but log(size) of the messages.
         if (!Listed && s.size() > 4 && c.in_blocks.bytes(0) <= 256) return bruck(s, c);
-        pairwise(s, c);
+        pairwise(s, c, nullptr, nullptr);
     }
+
+    static void direct(schedule& s, const call& c) { pairwise(s, c, c.in_places, c.out_places); }
 
     static void work(const team_buffers& here, const call& c, int rank, std::size_t offset,
                      std::size_t size) {
@@ -43,9 +45,11 @@ struct total_exchange {
             if (cut_at(from).bytes(rank) != cut.bytes(from))
                 return here.report(rank, {from, cut_at(from).bytes(rank), rank, cut.bytes(from)});
         for_each_piece(cut, 0, here.size(), offset, size,
-                       [&](int from, std::size_t within, std::size_t at, std::size_t n) {
-                           immediate::copy(here[rank].out + at,
-                                           here[from].in + cut_at(from).offset(rank) + within, n);
+                       [&](int from, std::size_t within, std::size_t /*at*/, std::size_t n) {
+                           immediate::copy(
+                               here[rank].out + place_of(cut, here[rank].out_places, from) + within,
+                               here[from].in + place_of(cut_at(from), here[from].in_places, rank) + within,
+                               n);
                        });
     }
 
@@ -53,16 +57,18 @@ private:
     // Enough exchanges at once to hide their latency, and too few to swamp a receiver.
     static constexpr int window = 16;
 
-    static void pairwise(schedule& s, const collective_call& c) {
+    static void pairwise(schedule& s, const collective_call& c, const std::size_t* in_places,
+                         const std::size_t* out_places) {
+        const auto in = [&](int rank) { return c.in.data() + place_of(c.in_blocks, in_places, rank); };
+        const auto out = [&](int rank) { return c.out.data() + place_of(c.out_blocks, out_places, rank); };
         for (int distance = 1; distance < s.size(); ++distance) {
             const int to = (s.rank() + distance) % s.size();
             const int from = (s.rank() - distance + s.size()) % s.size();
-            s.send(to, c.in.data() + c.in_blocks.offset(to), c.in_blocks.bytes(to));
-            s.recv(from, c.out.data() + c.out_blocks.offset(from), c.out_blocks.bytes(from));
+            s.send(to, in(to), c.in_blocks.bytes(to));
+            s.recv(from, out(from), c.out_blocks.bytes(from));
             if (distance % window == 0) s.wait();
         }
-        s.copy(c.out.data() + c.out_blocks.offset(s.rank()), c.in.data() + c.in_blocks.offset(s.rank()),
-               c.in_blocks.bytes(s.rank()));
+        s.copy(out(s.rank()), in(s.rank()), c.in_blocks.bytes(s.rank()));
     }
 
     // Slot i holds the block that has i ranks to go in all. It moves in the rounds of the bits set in i.

@@ -21,4 +21,9 @@ struct barrier {
     static card_plan on_card(const call& /*c*/, int /*rank*/) noexcept { return {}; }
 };
 
+// It has a kind of its own, so that it matches no plain barrier, and the ranks' datatypes are compared.
+struct exchange_barrier : barrier {
+    static constexpr collective kind = unplanned::exchange;
+};
+
 }  // namespace weft::detail

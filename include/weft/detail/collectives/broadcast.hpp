@@ -11,6 +11,12 @@ struct broadcast {
     static constexpr sharing shares = sharing::by_rank;
 
     static void check(call& c, const call_checker& is) {
+        if (!c.in.empty()) [[unlikely]] {
+            if (!is.root()) is.refuse("its buffer is const, and this rank is not the root");
+            c.out = {const_cast<std::byte*>(c.in.data()), c.in.size()};
+            c.in = {};
+            c.read_only = true;
+        }
         c.agreed = c.out.size();
         c.share = is.root() ? 0 : c.out.size();
     }
@@ -24,6 +30,9 @@ struct broadcast {
             disseminate(s, c.out.data(), cut, 0);
         });
     }
+
+    // The root never writes.
+    static void direct(schedule& s, const call& c) { portable(s, c); }
 
     static card_plan on_card(const call& c, int rank) noexcept {
         const card_data data{.bytes = c.agreed, .source = static_cast<std::size_t>(c.root)};

@@ -67,6 +67,12 @@ void spread(auto& doer, const team_buffers& here, const std::byte* from, std::si
         if (i != except) doer.copy(here[i].out + offset, from, size);
 }
 
+// Copies the `count` blocks of a call's input from their places, end to end.
+void pack_blocks(auto& doer, std::byte* to, const call& c, int count) {
+    for (int i = 0; i < count; ++i)
+        doer.copy(to + c.in_blocks.offset(i), c.in.data() + c.in_places[i], c.in_blocks.bytes(i));
+}
+
 // Calls piece(rank, offset in its block, offset in the buffer, size) for the parts of blocks within a range.
 void for_each_piece(const blocks& cut, int first, int last, std::size_t offset, std::size_t size,
                     auto piece) {

@@ -16,29 +16,36 @@ struct gathering_to_root {
         c.share = c.in.size();
         c.out_blocks = blocks(c.agreed);
         if (!is.root()) return void(c.out = {});
-        c.out_blocks = Listed ? is.out_blocks() : is.equal_blocks("out", c.out.size(), c.in.size());
+        Listed ? is.cut_out() : void(is.equal_blocks("out", c.out.size(), c.in.size()));
         is.sized("in", c.in.size(), c.out_blocks.bytes(is.rank));
-        is.apart_unless(c.in.data() == c.out.data() + c.out_blocks.offset(is.rank));
+        is.own_block_or_apart(c.in, c.out, c.out_blocks, c.out_places);
     }
 
     static void portable(schedule& s, const collective_call& c) {
         if (!Listed && c.in.size() < largest_forwarded) return up_the_tree(s, c);
-        if (s.rank() != c.root) return s.send(c.root, c.in.data(), c.in.size());
-        for (int rank = 0; rank < s.size(); ++rank)
-            if (rank != c.root)
-                s.recv(rank, c.out.data() + c.out_blocks.offset(rank), c.out_blocks.bytes(rank));
-        s.copy(c.out.data() + c.out_blocks.offset(c.root), c.in.data(), c.in.size());
+        straight(s, c, nullptr);
     }
+
+    static void direct(schedule& s, const call& c) { straight(s, c, c.out_places); }
 
     static void work(const team_buffers& here, const call& c, int rank, std::size_t offset,
                      std::size_t size) {
         const blocks cut = Listed ? blocks(here[c.root].out_offsets) : c.out_blocks;
         if (cut.bytes(rank) != here[rank].share)
             return here.report(rank, {rank, here[rank].share, c.root, cut.bytes(rank)});
-        immediate::copy(here[c.root].out + cut.offset(rank) + offset, here[rank].in + offset, size);
+        immediate::copy(here[c.root].out + place_of(cut, here[c.root].out_places, rank) + offset,
+                        here[rank].in + offset, size);
     }
 
 private:
+    static void straight(schedule& s, const collective_call& c, const std::size_t* places) {
+        if (s.rank() != c.root) return s.send(c.root, c.in.data(), c.in.size());
+        const auto block = [&](int rank) { return c.out.data() + place_of(c.out_blocks, places, rank); };
+        for (int rank = 0; rank < s.size(); ++rank)
+            if (rank != c.root) s.recv(rank, block(rank), c.out_blocks.bytes(rank));
+        s.copy(block(c.root), c.in.data(), c.in.size());
+    }
+
     static void up_the_tree(schedule& s, const collective_call& c) {
         const blocks& cut = c.out_blocks;
         s.rooted_at(c.root, [&] {

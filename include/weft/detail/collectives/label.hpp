@@ -11,6 +11,9 @@
 
 namespace weft::detail {
 
+// The `check` of the messages of create(), by which one that is left over is known.
+inline constexpr std::uint8_t create_check = 8;
+
 struct label {
     // Copying this much twice takes about as long as a second message through shared memory.
     static constexpr std::size_t most_data = 8 << 10;
@@ -56,6 +59,10 @@ public:
     // The same once this rank's calls have ended, when every such message is a mismatch. Nothing for large
     // data, whose label is left over too.
     [[gnu::cold]] std::optional<std::string> leftover(const early_message& kept) const {
+        if (use_of(kept.key().context) == context_use::internal && kept.check == create_check) {
+            return join({"rank ", kept.key().source, " calls create with tag ", kept.key().tag,
+                         " for a rank that does not"});
+        }
         const std::optional<label> theirs = label_of(kept);
         return theirs ? std::optional(stray(kept.key(), *theirs)) : std::nullopt;
     }

@@ -15,7 +15,8 @@ inline int power_of_two_below(int n) noexcept {
 // A rank's place in the binomial tree under rank 0. A subtree is a run of consecutive ranks.
 class binomial {
 public:
-    explicit binomial(const schedule& s) noexcept : rank_(s.rank()), size_(s.size()) {}
+    binomial(int rank, int size) noexcept : rank_(rank), size_(size) {}
+    explicit binomial(const schedule& s) noexcept : binomial(s.rank(), s.size()) {}
 
     int parent() const noexcept { return rank_ & (rank_ - 1); }
     int subtree(int of) const noexcept { return of == 0 ? size_ : std::min(of & -of, size_ - of); }

@@ -61,6 +61,12 @@ public:
         return late;
     }
 
+    // How many calls this rank has made, which is the same on all ranks at the same call. It wraps around.
+    std::uint32_t calls_made() const {
+        return begun_ + static_cast<std::uint32_t>(
+                            queue_.count_while([](const collective_op& /*op*/) { return true; }));
+    }
+
     bool has_cards() const noexcept { return only_seat_ != nullptr; }
 
     bool fits_cards(const call& what) const noexcept {
@@ -164,17 +170,12 @@ private:
             op.set_error(op.group->fault());
             return dequeue(op);  // no other rank knows of it, so it has no number
         }
-        if (wants_host_ && begun_ == host_agreement::calls_before) [[unlikely]]
+        if (wants_host_ && !op.how.sparse && begun_ >= host_agreement::calls_before) [[unlikely]]
             return runners_.empty() && agree_on_host(op);
         if (!runners_.empty() && !may_overlap(op.what)) return false;
         call& what = op.what;
-        if (what.stage_input) {
-            op.staged_input = make_owned<scratch_arena>();
-            std::byte* const copy = op.staged_input->take(what.in.size());
-            copy_bytes(copy, what.in.data(), what.in.size());
-            what.in = {copy, what.in.size()};
-        }
-        if (!member_ && !host_) return plan_and_run(op);
+        if (what.stage_input) stage_input(op);
+        if ((!member_ && !host_) || op.how.sparse) return plan_and_run(op);
         op.arrived = true;
         const signature own = op.sign();
         const std::optional<card_plan> cards = cards_for(op);
@@ -183,6 +184,20 @@ private:
         cards ? member_->arrive(own, within_team(data)) : member_->arrive_with_buffers(own, what);
         if (host_) host_->arrive_with(*member_, own, within_team(data), between_processes(data).data);
         return true;
+    }
+
+    [[gnu::noinline]] void stage_input(collective_op& op) const {
+        call& what = op.what;
+        const int count =
+            op.how.sparse ? static_cast<int>(what.neighbours->destinations.size()) : ranks_.size;
+        const std::size_t bytes = what.in_places != nullptr ? what.in_blocks.offset(count) : what.in.size();
+        op.staged_input = make_owned<scratch_arena>();
+        std::byte* const copy = op.staged_input->take(bytes);
+        const immediate doer(what);
+        what.in_places != nullptr ? pack_blocks(doer, copy, what, count)
+                                  : copy_bytes(copy, what.in.data(), bytes);
+        what.in = {copy, bytes};
+        what.in_places = nullptr;
     }
 
     // Its messages have the label of the call that it precedes.
@@ -219,7 +234,7 @@ private:
         const planner choice{ranks_, op.how, op.what, team_phase()};
         const std::optional<card_plan> cards = cards_for(op);
         switch (choice.choose(cards.has_value())) {
-            case planner::form::portable: op.how.portable(prepare(op, false), op.what); break;
+            case planner::form::portable: op.how.plan(prepare(op, false), op.what); break;
             case planner::form::from_cards: choice.from_cards(prepare(op, false), *cards); break;
             case planner::form::shared: prepare(op, true).together(step::kind::share); break;
             case planner::form::across:
@@ -236,7 +251,8 @@ private:
 
     [[gnu::noinline]] plan& prepare(collective_op& op, bool foreign_buffers) {
         const label own{op.sign(), begun_ + 1};
-        if (!member_ || !ranks_.in_one_process()) resources_.history.add(ranks_.context + 1, rank_, own);
+        if (!member_ || !ranks_.in_one_process() || op.how.sparse)
+            resources_.history.add(ranks_.context + 1, rank_, own);
         if (runners_.empty()) oldest_ = own.sequence;
         runners_.push_back(resources_.spare_runner ? std::move(resources_.spare_runner)
                                                    : make_owned<runner>(at_, resources_.history));

@@ -79,4 +79,38 @@ private:
     }
 };
 
+// The same schedules, on blocks of any sizes.
+struct uneven_reduce_scatter : reduce_scatter {
+    static constexpr collective kind = unplanned::uneven_reduce_scatter;
+
+    static void check(call& c, const call_checker& is) {
+        is.cut_in();
+        c.share = c.in_blocks.bytes(is.rank);
+        is.sized("out", std::min(c.out.size(), c.share), c.share);
+        c.out = c.out.first(c.share);
+        c.agreed = c.in_blocks.offset(is.size);
+        c.cuts = digest_of(c.in_blocks, is.size);
+        is.apart_unless(is.has_offsets() || c.out.data() == c.in.data() ||
+                        c.out.data() == c.in.data() + c.in_blocks.offset(is.rank));
+        c.stage_input = is.overlap() || c.in_places != nullptr;
+    }
+
+    // A digest can be equal by chance, which must not overrun a buffer.
+    static void work(const team_buffers& here, const call& c, int rank, std::size_t offset,
+                     std::size_t size) {
+        if (c.in_blocks.bytes(rank) != here[rank].share)
+            return here.report(rank, {here.own, c.in_blocks.bytes(rank), rank, here[rank].share});
+        reduce_scatter::work(here, c, rank, offset, size);
+    }
+
+    static void across(schedule& s, const call& c, const hierarchy& h) {
+        for (int i = 0, rank = h.start(h.process); i < h.here.size(); ++i, ++rank) {
+            if (const size_dispute sizes{s.rank(), c.in_blocks.bytes(rank), rank, h.here[i].share};
+                sizes.sent != sizes.expected)
+                raise(errc::mismatch, sizes.words(signature(kind, c)));
+        }
+        reduce_scatter::across(s, c, h);
+    }
+};
+
 }  // namespace weft::detail

@@ -16,28 +16,36 @@ struct scattering_from_root {
         c.share = c.out.size();
         c.in_blocks = blocks(c.agreed);
         if (!is.root()) return void(c.in = {});
-        c.in_blocks = Listed ? is.in_blocks() : is.equal_blocks("in", c.in.size(), c.out.size());
+        Listed ? is.cut_in() : void(is.equal_blocks("in", c.in.size(), c.out.size()));
         is.sized("out", c.out.size(), c.in_blocks.bytes(is.rank));
-        is.apart_unless(c.out.data() == c.in.data() + c.in_blocks.offset(is.rank));
+        is.own_block_or_apart(c.out, c.in, c.in_blocks, c.in_places);
     }
 
     static void portable(schedule& s, const collective_call& c) {
         if (!Listed && c.out.size() < largest_forwarded) return down_the_tree(s, c);
-        if (s.rank() != c.root) return s.recv(c.root, c.out.data(), c.out.size());
-        for (int rank = 0; rank < s.size(); ++rank)
-            if (rank != c.root) s.send(rank, c.in.data() + c.in_blocks.offset(rank), c.in_blocks.bytes(rank));
-        s.copy(c.out.data(), c.in.data() + c.in_blocks.offset(c.root), c.out.size());
+        straight(s, c, nullptr);
     }
+
+    static void direct(schedule& s, const call& c) { straight(s, c, c.in_places); }
 
     static void work(const team_buffers& here, const call& c, int rank, std::size_t offset,
                      std::size_t size) {
         const blocks cut = Listed ? blocks(here[c.root].in_offsets) : c.in_blocks;
         if (cut.bytes(rank) != here[rank].share)
             return here.report(rank, {c.root, cut.bytes(rank), rank, here[rank].share});
-        immediate::copy(here[rank].out + offset, here[c.root].in + cut.offset(rank) + offset, size);
+        immediate::copy(here[rank].out + offset,
+                        here[c.root].in + place_of(cut, here[c.root].in_places, rank) + offset, size);
     }
 
 private:
+    static void straight(schedule& s, const collective_call& c, const std::size_t* places) {
+        if (s.rank() != c.root) return s.recv(c.root, c.out.data(), c.out.size());
+        const auto block = [&](int rank) { return c.in.data() + place_of(c.in_blocks, places, rank); };
+        for (int rank = 0; rank < s.size(); ++rank)
+            if (rank != c.root) s.send(rank, block(rank), c.in_blocks.bytes(rank));
+        s.copy(c.out.data(), block(c.root), c.out.size());
+    }
+
     static void down_the_tree(schedule& s, const collective_call& c) {
         s.rooted_at(c.root, [&] {
             const std::size_t held = c.in_blocks.bytes(0, binomial(s).subtree(s.rank()));

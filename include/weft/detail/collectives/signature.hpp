@@ -23,7 +23,9 @@ public:
           traits_(static_cast<std::uint32_t>(kind) | std::min(what.digest, no_number) << digest_shift |
                   std::uint32_t{what.op.traits()} << op_shift | (what.op ? reduces : 0) |
                   (what.op && what.in.size() > largest_uncut ? cut : 0) |
-                  (is_listed(kind) && what.in.empty() && what.out.empty() ? idle : 0)) {}
+                  (is_listed(kind) && kind != unplanned::exchange && what.in.empty() && what.out.empty()
+                       ? idle
+                       : 0)) {}
 
     // Field by field. Copied whole, one that has just been made is read back before its stores have retired.
     [[gnu::always_inline]] void write_to(signature& to) const noexcept {
@@ -59,12 +61,13 @@ public:
         using enum collective;
         const auto among = [&](auto... kinds) { return ((kind() == kinds) || ...); };
         if (among(barrier)) return name_of(kind());
+        const bool uneven = among(unplanned::uneven_reduce_scatter);
+        const bool counted = !is_listed(kind()) || uneven || among(allgatherv);
         return join({name_of(kind()), " of ",
-                     among(gatherv, scatterv, alltoallv) ? elements(true)
-                                                         : join({count(), " ", elements(count() != 1)}),
-                     among(gather, scatter, reduce_scatter)   ? " for each rank"
-                     : among(allgather, allgatherv, alltoall) ? " in all"
-                                                              : "",
+                     counted ? join({count(), " ", elements(count() != 1)}) : elements(true),
+                     among(gather, scatter, reduce_scatter)             ? " for each rank"
+                     : uneven || among(allgather, allgatherv, alltoall) ? " in all"
+                                                                        : "",
                      (traits_ & reduces) == 0 ? ""
                      : op().reproducible      ? " with reproducible "
                                               : " with ",

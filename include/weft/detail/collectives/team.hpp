@@ -14,6 +14,8 @@ struct rank_buffers {
     std::byte* out;
     const std::size_t* in_offsets;
     const std::size_t* out_offsets;
+    const std::size_t* in_places;
+    const std::size_t* out_places;
     std::size_t share;
 };
 

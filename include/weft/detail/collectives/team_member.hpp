@@ -16,7 +16,7 @@ public:
     void arrive_with_buffers(const signature& own, const call& what) {
         team_.open_share(phase() + 1, index(),
                          {what.in.data(), what.out.data(), what.in_blocks.offsets(),
-                          what.out_blocks.offsets(), what.share});
+                          what.out_blocks.offsets(), what.in_places, what.out_places, what.share});
         arrive(own);
     }
 

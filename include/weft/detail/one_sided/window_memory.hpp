@@ -167,8 +167,9 @@ inline void exchange_keys(const comm_handle& firsts, const std::vector<int>& loc
                     .in = raw(own_size),
                     .out = std::as_writable_bytes(std::span(sizes))});
     table.keys.resize(std::reduce(sizes.begin(), sizes.end()));
+    const count_list listed(sizes, count_list::form::exact);
     run_on(firsts,
-           {.kind = collective::allgatherv, .in = own.view(), .out = table.keys, .out_counts = sizes});
+           {.kind = collective::allgatherv, .in = own.view(), .out = table.keys, .out_counts = &listed});
     for (wire_reader all(table.keys); !all.empty();) {
         const auto rank = static_cast<std::size_t>(all.value<int>());
         expect(rank < table.segments.size(), "it describes no part of the window");

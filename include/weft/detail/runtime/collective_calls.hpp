@@ -26,6 +26,7 @@ inline observed_call seen(const collective_arguments& given) noexcept {
     what.digest = given.type.digest();
     what.root = given.root;
     what.op = given.op;
+    what.neighbours = &comm.neighbours;
     const call_checker is(comm.site(name_of(kind)), comm.rank, comm.size, what, given.in_counts,
                           given.out_counts, offsets);
     if (given.op && given.op.type() != given.type && !given.in.empty())
@@ -67,8 +68,11 @@ struct comm_collective final : collective_op {
     const bool ignores_in = given.kind == collective::scatter || given.kind == collective::scatterv;
     const bool ignores_out = given.kind == collective::reduce || given.kind == collective::gather ||
                              given.kind == collective::gatherv;
-    if (ignores_in && given.root != comm.rank) given.in = {}, given.in_counts = {};
-    if (ignores_out && given.root != comm.rank) given.out = {}, given.out_counts = {};
+    if (ignores_in && given.root != comm.rank) given.in = {}, given.in_counts = nullptr;
+    if (ignores_out && given.root != comm.rank) given.out = {}, given.out_counts = nullptr;
+    const auto digest_of = [](const count_list* list, std::uint64_t seed) {
+        return list != nullptr ? digest(list->counts, digest(list->offsets, seed)) : seed;
+    };
     const group_signature signature{
         .operation = name_of(given.kind),
         .in = given.in.data(),
@@ -77,7 +81,7 @@ struct comm_collective final : collective_op {
         .out_bytes = given.out.size(),
         .peer = given.root,
         .tag = given.op.is_reproducible(),
-        .shape = digest(given.in_counts, digest(given.out_counts, given.type.size())),
+        .shape = digest_of(given.in_counts, digest_of(given.out_counts, given.type.size())),
         .reduction = static_cast<int>(op_traits(given.op.traits()).standard)};
     const auto make = [&](group_call* group) -> owned<operation> {
         auto op = make_owned<comm_collective>(comm, given);

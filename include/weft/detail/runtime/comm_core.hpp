@@ -139,7 +139,8 @@ public:
     const unsigned tag_limit;
     const unsigned quick_tag_limit;  // zero where no message may take a short cut
     collective_queue collectives;
-    bool has_posts = false;  // these three are for the holder
+    neighbourhood neighbours;  // of a graph's communicator
+    bool has_posts = false;    // these three are for the holder
     std::uint64_t composites_made = 0;
     std::uint64_t composites_begun = 0;
 

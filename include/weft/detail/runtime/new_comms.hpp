@@ -1,8 +1,10 @@
 // Making communicators.
 #pragma once
 
+#include <weft/buffer.hpp>
 #include <weft/detail/api/owned.hpp>
 #include <weft/detail/runtime/collective_calls.hpp>
+#include <weft/detail/runtime/message_calls.hpp>
 
 #include <numeric>
 
@@ -12,15 +14,130 @@ inline std::uint64_t next_serial(comm_core& parent, const char* name) {
     return parent.enter(name, [&] { return parent.state.collectives.next_serial++; });
 }
 
+// Tells all ranks the serial of rank 0.
+inline collective_arguments broadcast_of(std::uint64_t& serial) noexcept {
+    return {.kind = collective::broadcast, .out = std::as_writable_bytes(std::span(&serial, 1))};
+}
+
+[[gnu::cold]] inline comm_handle copy_of(const comm_core& parent, std::uint64_t serial) {
+    return comm_core::make(parent.state, make_context(parent.world_rank(0), serial), parent.rank, [&] {
+        std::vector<int> members(static_cast<std::size_t>(parent.size));
+        for (int rank = 0; int& each : members) each = parent.world_rank(rank++);
+        return members;
+    });
+}
+
 // Collective. A copy with a context of its own.
 [[gnu::cold]] inline comm_handle duplicate(comm_core& parent) {
     const composite_call within("dup");
     std::uint64_t serial = next_serial(parent, "dup");
-    collective_calls::run(
-        parent, {.kind = collective::broadcast, .out = std::as_writable_bytes(std::span(&serial, 1))});
-    return comm_core::make(parent.state, make_context(parent.world_rank(0), serial), parent.rank, [&] {
-        std::vector<int> members(static_cast<std::size_t>(parent.size));
-        for (int rank = 0; int& each : members) each = parent.world_rank(rank++);
+    collective_calls::run(parent, broadcast_of(serial));
+    return copy_of(parent, serial);
+}
+
+// The same without blocking. Its broadcast keeps the parent until the copy is made.
+class duplication final : public operation, completion {
+public:
+    duplication(comm_core& parent, comm_slot into)
+        : operation(&parent.at),
+          parent_(parent),
+          into_(into),
+          serial_(next_serial(parent, "idup")),
+          broadcast_(parent, broadcast_of(serial_)) {
+        broadcast_.watcher = this;
+    }
+
+    void start() noexcept { broadcast_.start(parent_); }
+
+    [[gnu::cold]] void describe_wait(wait_description& into) const override {
+        broadcast_.describe_wait(into);
+        into.operation = "idup";
+        into.arguments.clear();
+    }
+
+private:
+    [[gnu::cold]] void complete() noexcept override {
+        failure = broadcast_.failure;
+        try {
+            if (!failure) into_.fill(into_.place, into_.endpoint, copy_of(parent_, serial_));
+        } catch (...) {
+            set_error(std::current_exception());
+        }
+        finish();
+    }
+
+    comm_core& parent_;
+    comm_slot into_;
+    std::uint64_t serial_;
+    collective_calls::comm_collective broadcast_;
+};
+
+[[gnu::cold]] inline request start_duplicate(comm_core& parent, comm_slot into) {
+    return request(parent.launch(make_owned<duplication>(parent, into), {operation_kind::collective, "idup"},
+                                 [](duplication& made) { made.start(); }));
+}
+
+// This rank's index in the list of a create().
+[[gnu::cold]] inline int index_in(const comm_core& parent, std::span<const int> ranks) {
+    std::vector<int> sorted(ranks.begin(), ranks.end());
+    std::sort(sorted.begin(), sorted.end());
+    for (const int each : sorted) parent.require_rank("create", each);
+    if (const auto twice = std::adjacent_find(sorted.begin(), sorted.end()); twice != sorted.end())
+        refuse(parent.site("create"), errc::invalid_argument, "rank ", *twice, " is listed twice");
+    const auto own = std::find(ranks.begin(), ranks.end(), parent.rank);
+    if (own == ranks.end())
+        refuse(parent.site("create"), errc::invalid_argument, "rank ", parent.rank,
+               " calls it, and is not listed");
+    return static_cast<int>(own - ranks.begin());
+}
+
+// Collective among `ranks` alone. The serial of the first goes down a tree of messages, with a digest of
+// its list. It takes no place among the parent's collectives, so other ranks and threads may make any
+// meanwhile.
+[[gnu::cold]] inline comm_handle create(comm_core& parent, std::span<const int> ranks, int tag) {
+    const char* const name = "create";
+    const int own = index_in(parent, ranks);
+    if (tag < 0) refuse(parent.site(name), errc::invalid_argument, "tag ", tag, " is negative");
+    if (ranks.size() > 1) parent.require_waiting_allowed(name);
+
+    const std::uint64_t list = digest(as_sizes(ranks));
+    struct {
+        std::uint64_t serial;
+        std::uint64_t list;
+    } terms{next_serial(parent, name), list};
+    const auto message = [&](int index) -> message_call {
+        return {name, region_of(terms), {}, ranks[static_cast<std::size_t>(index)], tag};
+    };
+    const auto transfer = [&](auto& op) {
+        parent.enter(name, [&] { op.start(parent); });
+        await(parent.at, op);
+        op.outcome();
+    };
+    const std::uint64_t context = context_for(context_use::internal, parent.context);
+    const binomial tree(own, static_cast<int>(ranks.size()));
+    parent.observe({operation_kind::collective, name, no_rank, tag}, [&] {
+        if (own != 0) {
+            message_calls::comm_receive op(parent, message(tree.parent()));
+            op.key.context = context;
+            transfer(op);
+        }
+        if (terms.list != list) {
+            parent.at.job().fail(
+                {errc::mismatch, text("ranks ", message(tree.parent()).peer, " and ", parent.rank,
+                                      " call create with different lists of ranks")});
+            parent.at.job().refuse(parent.site(name));
+        }
+        tree.for_each_child([&](int child) {
+            message_calls::comm_send op(parent, message(child));
+            op.header.context = context;
+            op.header.check = create_check;
+            transfer(op);
+        });
+        return status{};
+    });
+    return comm_core::make(parent.state, make_context(parent.world_rank(ranks[0]), terms.serial), own, [&] {
+        std::vector<int> members(ranks.begin(), ranks.end());
+        for (int& each : members) each = parent.world_rank(each);
         return members;
     });
 }
@@ -60,11 +177,12 @@ struct split_wish {
     std::vector<std::size_t> counts;
     const comm_handle among = first_ranks_of(parent, serial, counts);
     std::vector<split_wish> all(static_cast<std::size_t>(parent.size));
+    const count_list listed(counts, count_list::form::exact);
     collective_calls::run(among.core("split"), {.kind = collective::allgatherv,
                                                 .in = std::as_bytes(std::span(wishes)),
                                                 .out = std::as_writable_bytes(std::span(all)),
                                                 .type = datatype::of<split_wish>(),
-                                                .out_counts = counts});
+                                                .out_counts = &listed});
     wishes = std::move(all);
 }
 
@@ -95,7 +213,8 @@ struct split_wish {
     return wishes;
 }
 
-// Collective. Makes a communicator of the ranks that give the same color, ordered by key and then by rank.
+// Collective. Makes a communicator of the ranks that give the same color, ordered by key and then by
+// rank.
 [[gnu::cold]] inline comm_handle split(comm_core& parent, const char* name, std::optional<int> color,
                                        int key) {
     const composite_call within(name);

@@ -5,6 +5,8 @@
 #include <weft/detail/runtime/claim_calls.hpp>
 #include <weft/detail/runtime/composite_op.hpp>
 #include <weft/detail/runtime/new_comms.hpp>
+#include <weft/detail/runtime/resizing_calls.hpp>
+#include <weft/detail/runtime/sparse_exchange.hpp>
 #include <weft/detail/runtime/threads.hpp>
 
 namespace weft::detail {
@@ -30,7 +32,12 @@ inline constexpr comm_calls comm_table{
     .run = collective_calls::run,
     .start = collective_calls::start,
     .compose = composite_op::start,
+    .run_resizing = run_resizing,
+    .exchange = sparse_exchange::run,
+    .neighbours = [](comm_core& comm) -> neighbourhood& { return comm.neighbours; },
     .dup = duplicate,
+    .idup = start_duplicate,
+    .create = create,
     .split = split,
     .world_rank = [](comm_core& comm,
                      int rank) { return comm.require_rank("world_rank", rank), comm.world_rank(rank); },
