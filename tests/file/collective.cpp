@@ -139,6 +139,7 @@ TEST_SUITE("ranks") {
             const folder here(world);
             weft::file data(world, here / "data", file_mode::update);
             data.write_all(bytes(), shape());
+            CHECK(data.read_some_all(weft::any_buffer(), shape()) == 0);
             CHECK(data.size() == 0);
             const bool idle = world.rank() == 1;
             const shape own = shape::strided(idle ? 0 : 255, 5, std::size_t{64} << 30)

@@ -160,6 +160,7 @@ private:
 
     status run(const char* name, rank_arguments given, agent_group::member who = {},
                std::uint64_t digest = 0) const {
+        this_thread::progress_until([] { return true; });  // refuses a handler before anything has begun
         const auto call = std::make_shared<rank_call>(file_, name, std::move(given));
         file_->ranks.compose(name, call, who, digest).wait();
         return file_->process->workers.help_until(file_->ranks.compose(name, call, who, digest));

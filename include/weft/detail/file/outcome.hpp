@@ -43,9 +43,10 @@ struct file_outcome {
     }
 
     void check(const char* call, const std::string& path) const {
-        if (failed())
-            throw error(code, text("weft: ", call, " of \"", path, "\" on rank ", rank, ": ", words.data()),
-                        system);
+        if (!failed()) return;
+        const std::string_view printable = path.c_str();  // up to any null character
+        throw error(code, text("weft: ", call, " of \"", printable, "\" on rank ", rank, ": ", words.data()),
+                    system);
     }
 
     int rank = 0;

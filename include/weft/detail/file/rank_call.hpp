@@ -87,7 +87,7 @@ private:
     void await_turn(requests& awaited) {
         listen(call_->for_leader);
         if (!file_->process->awaits_leader(number_)) return awaited.push_back(&changed_);
-        agreed_.failed() ? finish() : take_tally(call_->parcels().size());
+        take_tally(call_->parcels().size());
     }
 
     void take_tally(std::size_t parcels) {
@@ -96,7 +96,11 @@ private:
     }
 
     void read_tally(requests& /*awaited*/) {
-        if (tally_.outcome.failed() || tally_.parcels == 0) return call_->adopt(tally_.outcome), finish();
+        if (tally_.outcome.failed() || tally_.parcels == 0) {
+            call_->adopt(tally_.outcome);
+            file_->process->finish_first();
+            return then(nullptr);
+        }
         exchange_.emplace(*file_->leaders, *call_, blocks_);
         then(&rank_call::exchange);
     }
@@ -106,11 +110,6 @@ private:
         if (!exchange_->advance(awaited)) return awaited.push_back(&changed_);
         exchange_.reset();
         take_tally(0);
-    }
-
-    void finish() {
-        file_->process->finish_first();
-        then(nullptr);
     }
 
     void await_finish(requests& awaited) {

@@ -19,9 +19,7 @@ public:
     // About a block's worth of work. It does not throw.
     using job = std::function<void(block_mover&)>;
 
-    file_workers() {
-        for (block_mover& each : movers_) idle_[idle_count_++] = &each;
-    }
+    file_workers() = default;
     file_workers(file_workers&&) = delete;
 
     ~file_workers() {
@@ -31,21 +29,21 @@ public:
 
     void post(job added) {
         change([&] { jobs_.push_back(std::move(added)); });
+        posted_.set();
     }
 
-    // Works until `finished` is done, and keeps the thread's endpoints going in between.
+    // Works until `finished` is done, and keeps the thread's endpoints going in between. While there are
+    // helpers enough, it only waits.
     status help_until(request finished) {
-        std::array<request, 2> either{std::move(finished)};
-        while (!either[0].done()) {
-            either[1] = changed_.next();
-            while (work() && !either[0].test()) {
-            }
-            if (!either[0].done()) wait_any(either);
-        }
-        return either[0].wait();
+        constexpr std::chrono::milliseconds until_next_look{20};
+        do {
+            for (helper& each : helpers_)
+                if (const std::unique_lock taken(each.taken, std::try_to_lock); taken)
+                    return help_until(std::move(finished), each.mover);
+        } while (!finished.wait_for(until_next_look));
+        return finished.wait();
     }
 
-    // The thread works while more calls have begun to rely on it than have ended.
     void start_thread() {
         const std::scoped_lock lock(mutex_);
         if (thread_.joinable()) return;
@@ -56,36 +54,47 @@ public:
         }
     }
 
+    // The thread works while more calls have begun to rely on it than have ended.
     void rely_on_thread(bool begins) {
         change([&] { relying_ += begins ? 1 : -1; });
     }
 
 private:
-    // It bounds their memory, and is more than it takes to keep one file busy.
-    static constexpr std::size_t most_at_once = 16;
+    // It bounds their memory and the wake-ups for each job, and is more than it takes to keep a file busy.
+    static constexpr std::size_t most_helpers = 16;
 
-    bool has_work() const noexcept { return !jobs_.empty() && idle_count_ != 0; }
+    struct helper {
+        std::mutex taken;
+        block_mover mover;
+    };
+
+    bool thread_is_wanted() const noexcept { return stopping_ || (relying_ != 0 && !jobs_.empty()); }
 
     void change(function_ref<void()> how) {
-        std::unique_lock lock(mutex_);
+        const std::scoped_lock lock(mutex_);
         how();
-        const bool any = has_work();
-        const bool for_thread = stopping_ || (any && relying_ != 0);
-        lock.unlock();
-        if (any) changed_.set();
-        if (for_thread) wake_thread_.notify_one();
+        if (thread_is_wanted()) wake_thread_.notify_one();
+    }
+
+    status help_until(request finished, block_mover& mover) {
+        std::array<request, 2> either{std::move(finished)};
+        while (!either[0].done()) {
+            either[1] = posted_.next();
+            while (work(mover) && !either[0].test()) {
+            }
+            if (!either[0].done()) wait_any(either);
+        }
+        return either[0].wait();
     }
 
     // False if there was nothing to do.
-    bool work() {
+    bool work(block_mover& mover) {
         std::unique_lock lock(mutex_);
-        if (!has_work()) return false;
+        if (jobs_.empty()) return false;
         const job next = std::move(jobs_.front());
         jobs_.pop_front();
-        block_mover* const mover = idle_[--idle_count_];
         lock.unlock();
-        next(*mover);
-        change([&] { idle_[idle_count_++] = mover; });
+        next(mover);
         return true;
     }
 
@@ -94,21 +103,19 @@ private:
         // The thread that started this one may be bound to the core on which it computes.
         if (cpu_set_t allowed; ::sched_getaffinity(::getpid(), sizeof allowed, &allowed) == 0)
             ::sched_setaffinity(0, sizeof allowed, &allowed);
-        for (;; work()) {
+        for (block_mover mover;; work(mover)) {
             std::unique_lock lock(mutex_);
-            wake_thread_.wait(lock, [&] { return stopping_ || (relying_ != 0 && has_work()); });
+            wake_thread_.wait(lock, [&] { return thread_is_wanted(); });
             if (stopping_) return;
         }
     }
 
     std::mutex mutex_;
     std::deque<job> jobs_;
-    std::array<block_mover, most_at_once> movers_;
-    std::array<block_mover*, most_at_once> idle_{};  // a stack, so that few are ever used
-    std::size_t idle_count_ = 0;
     int relying_ = 0;
     bool stopping_ = false;
-    event changed_;
+    std::array<helper, most_helpers> helpers_;
+    event posted_;
     std::condition_variable wake_thread_;
     std::thread thread_;
 };
