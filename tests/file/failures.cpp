@@ -189,6 +189,7 @@ TEST_SUITE("faults") {
     TEST_CASE("file: a full disk fails on every rank, and leaves the old file and its room") {
         const folder here;
         constexpr int not_allowed = 77;
+        std::fflush(stdout);
         const pid_t mounter = ::fork();
         if (mounter == 0) {
             if (::unshare(CLONE_NEWNS) != 0 ||
