@@ -5,6 +5,7 @@ function(add_benchmark name source)
 endfunction()
 
 add_benchmark(weft_peer weft_peer.cpp weft::core)
+add_benchmark(weft_file_peer weft_file_peer.cpp weft::compiled)
 add_benchmark(features features.cpp weft::compiled weft::weft)
 add_benchmark(scaling scaling.cpp weft::compiled)
 add_benchmark(give give.cpp weft::compiled)
@@ -14,6 +15,7 @@ set_target_properties(profile_cost PROPERTIES EXCLUDE_FROM_ALL TRUE) # `compare 
 
 foreach(mpi IN LISTS WEFT_MPIS)
   add_benchmark(mpi_peer_${mpi} mpi_peer.cpp weft_${mpi} Threads::Threads)
+  add_benchmark(mpi_file_peer_${mpi} mpi_file_peer.cpp weft_${mpi})
 endforeach()
 
 if(TARGET weft_mpich AND WEFT_mpich_VERSION VERSION_GREATER_EQUAL 4)
@@ -25,6 +27,7 @@ if(DEFINED ENV{MPICXX})
   set(MPI_CXX_COMPILER $ENV{MPICXX})
   find_package(MPI REQUIRED COMPONENTS CXX)
   add_benchmark(mpi_peer_own mpi_peer.cpp MPI::MPI_CXX Threads::Threads)
+  add_benchmark(mpi_file_peer_own mpi_file_peer.cpp MPI::MPI_CXX)
 endif()
 
 find_library(WEFT_OSHMEM_LIBRARY oshmem HINTS ${WEFT_ompi_LIBRARY_DIRS})

@@ -87,7 +87,8 @@ inline void cancel_or_wait(operation& op) noexcept {
 [[gnu::cold]] inline void print_if_unheard(const operation& op) noexcept {
     if (!op.failure || op.heard || std::uncaught_exceptions() > 0 || failure_around(thread_state::get()))
         return;
-    if (const cause why = cause_of(op.failure); why.code == errc::truncated || why.code == errc::mismatch)
+    if (const cause why = cause_of(op.failure);
+        why.code == errc::truncated || why.code == errc::mismatch || why.code == errc::io_failed)
         std::fprintf(stderr, "%s (its request was destroyed without wait())\n", why.text.c_str());
 }
 
