@@ -72,10 +72,8 @@ void kill_one_of_three(unsigned seed) {
     std::mt19937 random(seed);
     const int victim = static_cast<int>(random() % 3);
     const bool over_tcp = seed % 2 == 1;
-    // UCX 1.13 fails an assertion of its own now and then, when a peer dies while a tcp connection is set up.
-    const bool connects_first = over_tcp && !weft::detail::ucx::is_at_least(1, 22);
     // Where the others are: constructing their sets, in close(), or at work.
-    const bool starting = seed % 5 == 2 && !connects_first;
+    const bool starting = seed % 5 == 2;
     const bool closing = seed % 5 == 4;
     forked_job job(3, [&](const weft::bootstrap& others) {
         if (over_tcp) ::setenv("UCX_TLS", "tcp,self", 1);  // NOLINT(concurrency-mt-unsafe)
@@ -85,18 +83,11 @@ void kill_one_of_three(unsigned seed) {
             return all;
         };
         weft::endpoint_set endpoints({others.rank, others.size, allgather}, 2);
-        if (connects_first) {
-            endpoints.run([](weft::agent& me) {
-                std::vector<int> data(6000);
-                for (int i = 0; i < 3; ++i) me.world().alltoall(data, data);
-            });
-            others.allgather({});
-        }
         if (closing && others.rank == victim) ::pause();
         if (!closing) endpoints.run([&](weft::agent& me) { work_until_failure(me.world(), seed); });
         endpoints.close();
     });
-    job.await_exchanges(connects_first ? 2 : 1);
+    job.await_exchanges(1);
     std::this_thread::sleep_for(random() % 3 == 0 ? random() % 2000 * 1us : random() % 200 * 1000us);
     const auto killed_at = std::chrono::steady_clock::now();
     job.kill(victim);

@@ -143,6 +143,8 @@ private:
             // Buffers of that size would come 6 MiB at a time, and only half-sent packets keep one.
             suggest(read, prefix + "TX_BUFS_GROW", "2", {"UCX_TCP_TX_BUFS_GROW"});
             suggest(read, prefix + "RX_BUFS_GROW", "2", {"UCX_TCP_RX_BUFS_GROW"});
+            // If a peer dies during a blocking connect, UCX destroys the connection and goes on using it.
+            suggest(read, prefix + "CONN_NB", "y", {"UCX_TCP_CONN_NB"});
         }
 
         ucp_params_t parameters{};

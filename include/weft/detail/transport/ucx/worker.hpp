@@ -31,19 +31,16 @@ public:
         check(ucp_worker_get_efd(made, &descriptor_), "ucp_worker_get_efd");
         set_handler(packet_id, on_packet);
         set_handler(bulk_id, on_bulk);
+        set_handler(greeting_id, on_greeting);
     }
     worker(worker&&) = delete;
 
     [[gnu::cold]] ~worker() override {
         shut(errc::cancelled);
         keys_.for_each([](key& each) { each.release(); });
-        if (abandoned_) {
-            context_->abandon();
-            std::ignore = worker_.release();
-        } else {
-            disconnect();
-            worker_.reset();
-        }
+        if (!abandoned_) disconnect();
+        if (abandoned_) context_->abandon(), std::ignore = worker_.release();
+        worker_.reset();
         while (!calls_.empty()) delete &calls_.pop_front();
     }
 
@@ -68,53 +65,43 @@ public:
     }
 
     bool send(int to, std::size_t size, completion* done) override {
-        return start(
-            draft_, &connect(to), done, [&](ucp_ep_h endpoint, ucp_request_param_t& how, pending_call& own) {
-                how.flags = UCP_AM_SEND_FLAG_EAGER;
-                return ucp_am_send_nbx(endpoint, packet_id, &self_, sizeof self_, own.bytes, size, &how);
-            });
+        return start(draft_, &connect(to), done,
+                     [this, size](ucp_ep_h endpoint, ucp_request_param_t& how, pending_call& own) {
+                         how.flags = UCP_AM_SEND_FLAG_EAGER;
+                         return ucp_am_send_nbx(endpoint, packet_id, &self_, sizeof self_, own.bytes, size,
+                                                &how);
+                     });
     }
 
     bool send_bulk(int to, const fragment_label& label, byte_view data, completion* done) override {
-        return start(&connect(to), done, [&](ucp_ep_h endpoint, ucp_request_param_t& how, pending_call& own) {
-            own.header = {label, self_};  // UCX reads it until the send is over
-            const bool eager = data.size() <= eager_bulk && context_->only_tcp(same_host(to));
-            how.flags = eager ? UCP_AM_SEND_FLAG_EAGER : UCP_AM_SEND_FLAG_RNDV;
-            return ucp_am_send_nbx(endpoint, bulk_id, &own.header, sizeof own.header, data.data(),
-                                   data.size(), &how);
-        });
+        return start(&connect(to), done,
+                     [=, this](ucp_ep_h endpoint, ucp_request_param_t& how, pending_call& own) {
+                         own.header = {label, self_};  // UCX reads it until the send is over
+                         const bool eager = data.size() <= eager_bulk && context_->only_tcp(same_host(to));
+                         how.flags = eager ? UCP_AM_SEND_FLAG_EAGER : UCP_AM_SEND_FLAG_RNDV;
+                         return ucp_am_send_nbx(endpoint, bulk_id, &own.header, sizeof own.header,
+                                                data.data(), data.size(), &how);
+                     });
     }
 
     bool fetch(const bulk& held, std::byte* into, completion* done) override {
         if (held.handle == at_hand_) return copy_bytes(into, held.handle, held.size), true;
-        return start(nullptr, done, [&](ucp_ep_h /*none*/, ucp_request_param_t& how, pending_call& /*own*/) {
-            bulks_.pop_back();
-            how.cb.recv_am = [](void* request, ucs_status_t status, std::size_t /*length*/, void* own) {
-                on_end(request, status, own);
-            };
-            return ucp_am_recv_data_nbx(worker_.get(), held.handle, into, held.size, &how);
-        });
+        return start(nullptr, done,
+                     [=, this](ucp_ep_h /*none*/, ucp_request_param_t& how, pending_call& /*own*/) {
+                         bulks_.pop_back();
+                         how.cb.recv_am = [](void* request, ucs_status_t status, std::size_t /*length*/,
+                                             void* own) { on_end(request, status, own); };
+                         return ucp_am_recv_data_nbx(worker_.get(), held.handle, into, held.size, &how);
+                     });
     }
 
     bool put(remote_memory& memory, std::size_t offset, byte_view data, completion* done) override {
-        const key& target = static_cast<key&>(memory);
-        if (!target.handle) return false;
-        return start(target.owner, done,
-                     [&](ucp_ep_h endpoint, ucp_request_param_t& how, pending_call& /*own*/) {
-                         return ucp_put_nbx(endpoint, data.data(), data.size(), target.base + offset,
-                                            target.handle.get(), &how);
-                     });
+        return access<ucp_put_nbx>(static_cast<key&>(memory), offset, data, done);
     }
 
     bool get(remote_memory& memory, std::size_t offset, std::span<std::byte> data,
              completion* done) override {
-        const key& target = static_cast<key&>(memory);
-        if (!target.handle) return false;
-        return start(target.owner, done,
-                     [&](ucp_ep_h endpoint, ucp_request_param_t& how, pending_call& /*own*/) {
-                         return ucp_get_nbx(endpoint, data.data(), data.size(), target.base + offset,
-                                            target.handle.get(), &how);
-                     });
+        return access<ucp_get_nbx>(static_cast<key&>(memory), offset, data, done);
     }
 
     bool flush(int to, completion* done) override {
@@ -139,8 +126,10 @@ public:
         if (shut_) return false;
         pools_.check();
         polling_ = &into;
-        const bool advanced = ucp_worker_progress(worker_.get()) != 0 || std::exchange(news_, false);
+        bool advanced = ucp_worker_progress(worker_.get()) != 0 || std::exchange(news_, false);
         polling_ = nullptr;
+        if (!greeting_.empty()) [[unlikely]]
+            advanced |= advance_greetings();
         if (trouble_) std::rethrow_exception(std::exchange(trouble_, nullptr));
         for (wire_reader queued(inbox_.view()); !queued.empty();) {
             const int from = queued.value<int>();
@@ -182,14 +171,15 @@ public:
     // UCX wants keys destroyed before their connections, but other threads may still use the memory that they
     // map. So connections close this early only if nothing else will make UCX give a buffer back.
     //
-    // UCX fails assertions of its own when it takes down connections to a dead peer. So after a death the
-    // worker is abandoned: it is drained, but only the process's exit frees it. It also fails them
-    // when it advances without memory, so then the worker is not even drained.
+    // UCX fails assertions of its own when it advances without memory. Such a worker is abandoned: only the
+    // process's exit frees it.
     [[gnu::cold]] void shut(errc why) noexcept override {
         if (std::exchange(shut_, true)) return;
-        abandoned_ = why == errc::peer_failed || pools_.starved();
+        after_death_ = why == errc::peer_failed;
+        abandoned_ = pools_.starved();
         for (const auto& [from, held] : std::exchange(bulks_, {}))
             ucp_am_data_release(worker_.get(), held.handle);
+        for (auto& [peer, each] : connections_) end_greeting(each);
         frozen_ = borrowing() || pools_.starved();
         if (!borrowing() || (abandoned_ && !context_->offloads())) return;
         disconnect();
@@ -209,40 +199,45 @@ public:
         wire_reader reader(packed);
         auto made = make_counted<key>();
         made->owner = &connect(owner);
-        if (made->owner->handle == nullptr) return made;
+        if (made->owner->opened == nullptr) return made;
         made->base = reader.value<std::uint64_t>();
         const auto segment = reader.value<segment_name>();
-        const segment_pin pin(same_host(owner) ? segment : segment_name{});
-        ucp_rkey_h handle = nullptr;
-        const ucs_status_t status =
-            pin.gone() ? UCS_ERR_SHMEM_SEGMENT
-                       : ucp_ep_rkey_unpack(made->owner->handle, reader.rest().data(), &handle);
-        if (status != UCS_OK) {
-            report(made->owner, status);
-            return made;
+        const byte_view rest = reader.rest();
+        made->packed.assign(rest.begin(), rest.end());
+        if (made->owner->handle != nullptr) {
+            const segment_pin pin(same_host(owner) ? segment : segment_name{});
+            if (const ucs_status_t status = pin.gone() ? UCS_ERR_SHMEM_SEGMENT : made->unpack();
+                status != UCS_OK)
+                return report(made->owner, status), made;
+            void* mapped = nullptr;
+            if (same_host(owner) && ucp_rkey_ptr(made->handle.get(), made->base, &mapped) == UCS_OK)
+                made->mapped = static_cast<std::byte*>(mapped);
         }
-        made->handle.reset(handle);
-        void* mapped = nullptr;
-        if (same_host(owner) && ucp_rkey_ptr(handle, made->base, &mapped) == UCS_OK)
-            made->mapped = static_cast<std::byte*>(mapped);
         keys_.push_back(*made);
         return made->keep = made;
     }
 
 private:
-    enum : unsigned { packet_id, bulk_id };
+    enum : unsigned { packet_id, bulk_id, greeting_id };
 
     // UCX's keepalive looks at the clock once in 32 rounds, and must do so about once a second.
     static constexpr int keepalive_rounds = 32;
     static constexpr clock::duration longest_sleep = 250ms;
     static constexpr int most_refusals = 64;  // which makes a timed sleep 9 ms
     static constexpr clock::duration closing_time = 500ms;
+    static constexpr clock::duration settling_time = 50ms;  // in which a living peer empties its queue
 
     struct connection {
         worker* owner = nullptr;
         int peer = -1;
-        ucp_ep_h handle = nullptr;
+        ucp_ep_h opened = nullptr;
+        ucp_ep_h handle = nullptr;  // the same, once greetings are over
         std::size_t pending = 0;
+        bool greets = false;  // its greeting has yet to go
+        bool greeted = false;
+        bool heard = false;  // the peer's
+        bool broken = false;
+        std::vector<std::function<void()>> held{};  // operations that wait for the greetings
     };
 
     struct bulk_header {
@@ -276,8 +271,17 @@ private:
             const auto last = std::move(keep);
         }
 
+        // Unpacking may start UCX's handshake, so it waits for the greetings too.
+        ucs_status_t unpack() noexcept {
+            ucp_rkey_h made = nullptr;
+            const ucs_status_t status = ucp_ep_rkey_unpack(owner->handle, packed.data(), &made);
+            if (status == UCS_OK) handle.reset(made);
+            return status;
+        }
+
         connection* owner = nullptr;
         std::uint64_t base = 0;
+        byte_vector packed;
         owned<ucp_rkey_h, ucp_rkey_destroy> handle;
         std::shared_ptr<key> keep;
     };
@@ -305,9 +309,9 @@ private:
 
     [[gnu::noinline]] connection& connect(int peer) {
         connection& to = connections_[peer];
-        if (to.handle != nullptr || shut_) return to;
+        if (to.opened != nullptr || shut_) return to;
         context_->require_spare_resources();
-        to = {.owner = this, .peer = peer};
+        to.owner = this, to.peer = peer;
         ucp_ep_params_t parameters{};
         parameters.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
                                 UCP_EP_PARAM_FIELD_ERR_HANDLER;
@@ -315,25 +319,91 @@ private:
         parameters.err_mode = UCP_ERR_HANDLING_MODE_PEER;  // else a send to a dead peer hangs
         parameters.err_handler.arg = &to;
         parameters.err_handler.cb = [](void* argument, ucp_ep_h /*endpoint*/, ucs_status_t status) {
-            const auto* broken = static_cast<connection*>(argument);
-            broken->owner->report(broken, status);
+            auto* const with = static_cast<connection*>(argument);
+            with->broken = true;
+            with->owner->report(with, status);
         };
         ucp_ep_h made = nullptr;
         if (const ucs_status_t status = ucp_ep_create(worker_.get(), &parameters, &made); status != UCS_OK)
-            report(&to, status);
+            return report(&to, status), to;
+        to.opened = made;
+        if (chokes_on_replies() && context_->only_tcp(same_host(peer)))
+            begin_greeting(to);
         else
             to.handle = made;
         return to;
     }
 
+    // UCX shakes hands when a message is long or has to wait. Before 1.14 it fails an assertion if a
+    // connection ends while its reply is queued, as that is whenever tcp is still connecting. So there both
+    // sides first send a greeting that goes at once or not at all, and all else is held until both have.
+    static bool chokes_on_replies() noexcept { return !is_at_least(1, 14); }
+
+    [[gnu::cold]] void begin_greeting(connection& with) {
+        if (with.greeted || with.greets) return;
+        greeting_.push_back(with.peer);
+        with.greets = true;
+        ++pending_;
+    }
+
+    // Returns what was held.
+    [[gnu::cold]] std::vector<std::function<void()>> end_greeting(connection& with) noexcept {
+        pending_ -= with.held.size() + (std::exchange(with.greets, false) ? 1 : 0);
+        with.pending -= with.held.size();
+        return std::exchange(with.held, {});
+    }
+
+    [[gnu::cold]] bool advance_greetings() {
+        bool advanced = false;
+        for (std::size_t i = 0; i < greeting_.size();) {
+            expect_peer(greeting_[i]);
+            connection& with = connect(greeting_[i]);
+            if (with.opened != nullptr && !with.greeted) advanced |= greet(with);
+            if (with.opened != nullptr && !with.broken && !(with.greeted && with.heard)) {
+                ++i;
+                continue;
+            }
+            greeting_.erase(greeting_.begin() + static_cast<std::ptrdiff_t>(i));
+            with.handle = with.opened;
+            for (const auto& resume : end_greeting(with)) resume();
+            advanced = true;
+        }
+        return advanced;
+    }
+
+    [[gnu::cold]] bool greet(connection& with) {
+        ucp_request_param_t how{};
+        how.op_attr_mask = UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL;
+        void* const result =
+            ucp_am_send_nbx(with.opened, greeting_id, &self_, sizeof self_, nullptr, 0, &how);
+        const ucs_status_t status = UCS_PTR_STATUS(result);
+        if (status == UCS_ERR_NO_RESOURCE) return false;
+        if (status != UCS_OK && !std::exchange(with.broken, true)) report(&with, status);
+        return with.greeted = true;
+    }
+
+    // Whether sends wait for room in a peer's shared memory, which a dead peer will never make. A reply may
+    // be among them.
+    [[gnu::cold]] bool stuck() noexcept {
+        for (const auto deadline = clock::now() + settling_time; clock::now() < deadline;) {
+            if (ucp_worker_arm(worker_.get()) != UCS_ERR_BUSY) return false;
+            if (ucp_worker_progress(worker_.get()) == 0) std::this_thread::sleep_for(short_sleep);
+        }
+        return true;
+    }
+
     [[gnu::cold]] void disconnect() noexcept {
         if (std::exchange(disconnected_, true)) return;
+        if (after_death_ && chokes_on_replies() && !context_->offloads() && stuck()) {
+            abandoned_ = true;
+            return;
+        }
         std::vector<void*> closing;
         for (auto& [peer, each] : connections_) {
             ucp_request_param_t how{};
             how.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS;
             how.flags = UCP_EP_CLOSE_FLAG_FORCE;
-            void* const request = each.handle != nullptr ? ucp_ep_close_nbx(each.handle, &how) : nullptr;
+            void* const request = each.opened != nullptr ? ucp_ep_close_nbx(each.opened, &how) : nullptr;
             if (UCS_PTR_IS_PTR(request)) closing.push_back(request);
         }
         const auto open = [](void* request) { return ucp_request_check_status(request) == UCS_INPROGRESS; };
@@ -375,6 +445,20 @@ private:
         }
     }
 
+    template <auto Call>
+    bool access(key& target, std::size_t offset, auto data, completion* done) {
+        if (!target.keep) return false;
+        return start(
+            target.owner, done,
+            [&target, offset, data](ucp_ep_h endpoint, ucp_request_param_t& how, pending_call& /*own*/) {
+                const ucs_status_t status = target.handle ? UCS_OK : target.unpack();
+                if (status != UCS_OK) return UCS_STATUS_PTR(status);  // NOLINT(performance-no-int-to-ptr)
+                return Call(endpoint, data.data(), data.size(), target.base + offset, target.handle.get(),
+                            &how);
+            });
+    }
+
+    // `call` may be kept for later.
     bool start(connection* to, completion* done, auto call) {
         if (!blank_) blank_ = make_owned<pending_call>(*this, 0);
         blank_->borrows = true;
@@ -382,7 +466,9 @@ private:
     }
 
     bool start(owned<pending_call>& own, connection* to, completion* done, auto call) {
-        if (shut_ || (to != nullptr && to->handle == nullptr)) return false;
+        if (shut_) return false;
+        if (to != nullptr && to->handle == nullptr) [[unlikely]]
+            return hold(own, *to, done, call), false;
         ucp_request_param_t how{};
         how.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA | UCP_OP_ATTR_FIELD_FLAGS;
         how.cb.send = on_end;
@@ -399,6 +485,15 @@ private:
         if (to != nullptr) ++to->pending;
         calls_.push_back(*own.release());
         return false;
+    }
+
+    [[gnu::cold]] void hold(owned<pending_call>& own, connection& to, completion* done, auto call) {
+        if (to.opened == nullptr) return;
+        const auto kept = make_counted<owned<pending_call>>(std::move(own));
+        to.held.emplace_back([=, this, &to] {
+            if (start(*kept, &to, done, call) && done != nullptr) done->complete();
+        });
+        ++pending_, ++to.pending;
     }
 
     // Of a call that has just returned. UCX may hand out a request that has ended already.
@@ -434,6 +529,21 @@ private:
         return UCS_OK;
     }
 
+    // It is answered by any version, since the peer's may be older.
+    static ucs_status_t on_greeting(void* argument, const void* header, std::size_t header_size,
+                                    void* /*data*/, std::size_t /*size*/,
+                                    const ucp_am_recv_param_t* /*how*/) noexcept {
+        auto& self = *static_cast<worker*>(argument);
+        self.queue([&] {
+            const int from = wire_reader({static_cast<const std::byte*>(header), header_size}).value<int>();
+            connection& with = self.connections_[from];
+            with.peer = from, with.heard = true;
+            self.begin_greeting(with);
+            self.news_ = true;
+        });
+        return UCS_OK;
+    }
+
     static ucs_status_t on_bulk(void* argument, const void* header, std::size_t header_size, void* data,
                                 std::size_t size, const ucp_am_recv_param_t* how) noexcept {
         auto& self = *static_cast<worker*>(argument);
@@ -462,6 +572,7 @@ private:
     std::shared_ptr<const address_book> book_;
     int self_ = -1;
     bool shut_ = false;
+    bool after_death_ = false;
     bool abandoned_ = false;
     bool frozen_ = false;  // it must never advance: buffers have been given back, or it has no memory
     bool disconnected_ = false;
@@ -469,6 +580,7 @@ private:
     bool news_ = false;  // something happened outside poll()
 
     hash_map<int, connection> connections_;
+    std::vector<int> greeting_;  // the peers with whom that is under way
     list<key> keys_;
     owned<pending_call> draft_;
     owned<pending_call> blank_;
