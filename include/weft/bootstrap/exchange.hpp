@@ -30,6 +30,10 @@ struct bootstrap {
     std::function<int()> program{};
     std::function<void(int status)> end_job{};
 
+    // Optional. All processes call it, or none. From then on each may end by itself: an exit waits for
+    // nobody, and weft does not have the launcher end the job for one that is lost.
+    std::function<void()> disband{};
+
     // The job of the innermost launcher, by PMI-1 or PMIx; else this process alone, as is one that a rank has
     // started. May be called repeatedly, but if one process calls it all must, since they then wait for each
     // other when they exit. Throws where a launcher started several processes and offers neither protocol,

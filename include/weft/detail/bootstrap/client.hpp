@@ -34,6 +34,9 @@ public:
     // Has the launcher kill every process. From any thread, whatever the others are doing.
     virtual void end_job(int status) noexcept = 0;
 
+    // It will not have the launcher end the job, however this process ends.
+    virtual void disband() noexcept {}
+
     // For good. A launcher ends the job if a process exits without this.
     virtual void finalize() = 0;
 };

@@ -43,6 +43,9 @@ public:
         made.end_job = [this](int status) {
             if (current() == this) client_->end_job(status);
         };
+        made.disband = [this] {
+            if (current() == this) disbanded_ = true, client_->disband();
+        };
         return made;
     }
 
@@ -103,7 +106,7 @@ private:
         try {
             const std::unique_lock lock(mutex_, std::try_to_lock);
             if (!lock) raise(errc::bootstrap_failed, "another thread is waiting for the launcher");
-            const bool in_order = departure_ || mpi_was_started() || all_leave(status);
+            const bool in_order = departure_ || disbanded_ || mpi_was_started() || all_leave(status);
             departure_ = describe_departure(client_->rank(), status);
             client_->finalize();
             return in_order;
@@ -139,6 +142,7 @@ private:
     const pid_t process_ = ::getpid();
     std::mutex mutex_;
     unsigned round_ = 0;
+    std::atomic<bool> disbanded_{false};
     std::optional<std::string> departure_;  // after which no round can complete
 };
 

@@ -135,8 +135,12 @@ public:
         }
     }
 
-    void finalize() override {
+    void disband() noexcept override {
         if (monitor_) monitor_->dismiss();
+    }
+
+    void finalize() override {
+        disband();
         if (!mpi_was_started()) ask("cmd=finalize", "finalize_ack");
     }
 

@@ -56,8 +56,12 @@ public:
         if (PMIx_Abort(status, "", nullptr, 0) == PMIX_SUCCESS && monitor_) monitor_->dismiss();
     }
 
-    void finalize() override {
+    void disband() noexcept override {
         if (monitor_) monitor_->dismiss();
+    }
+
+    void finalize() override {
+        disband();
         PMIx_Finalize(nullptr, 0);
     }
 
