@@ -42,6 +42,7 @@ class composite;
 class datatype;
 class error;
 class event;
+class membership;
 class message;
 class request;
 class shape;

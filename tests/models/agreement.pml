@@ -1,0 +1,86 @@
+/* detail/membership/: one epoch's Paxos, with the quorums of view.hpp and the rule for decisions of node.hpp. Any
+ * member may die at any step, and may be silent for any time; leaders know of each death at once. The
+ * questions and decisions of a dead leader may still arrive. No two living members may hold different decisions.
+ * With BROKEN, the dead do not count towards a majority. With FORGETFUL, a member adopts any decision, which takes
+ * -DN=4 to fail. That size, or -DBALLOTS=3, needs a minute. */
+#ifndef N
+#define N 3
+#endif
+#ifndef BALLOTS
+#define BALLOTS 2
+#endif
+#define ALL ((1 << N) - 1)
+#define HAS(set, i) (((set) >> (i) & 1) != 0)
+#define COUNT(set) (((set) & 1) + ((set) >> 1 & 1) + ((set) >> 2 & 1) + ((set) >> 3 & 1))
+
+#ifdef BROKEN
+#define QUORUM (2 * COUNT(heard) + (heard & 1) > N - COUNT(dead & ~heard))
+#else
+#define QUORUM ((heard | dead) == ALL || 2 * COUNT(heard) + (heard & 1) > N)
+#endif
+
+#ifdef FORGETFUL
+#define OVERRULED false
+#else
+#define OVERRULED (accepted[i] > ballot && value[accepted[i]] != value[ballot])
+#endif
+
+byte dead;
+byte promised[N], accepted[N]; /* ballots, from 1 */
+byte holds[N];                 /* the ballot of its decision */
+byte value[BALLOTS + 1];       /* proposed in each ballot; a value is the ballot in which it was first */
+byte announced;                /* a set of ballots */
+
+#define AGREE(i, j) (HAS(dead, i) || HAS(dead, j) || holds[i] == 0 || holds[j] == 0 || value[holds[i]] == value[holds[j]])
+#define TAKES_PART(i) (!HAS(dead, i) && holds[i] == 0)
+
+inline choose(i) { if :: i = 0 :: i = 1 :: i = 2 :: i = N - 1 fi }
+
+/* Each step stands for a message that arrives, whether or not its answer does. */
+proctype leader(byte ballot) {
+    byte heard, latest, i;
+end:
+    do
+    :: atomic {
+        choose(i);
+        if
+        :: TAKES_PART(i) && ballot >= promised[i] ->
+            promised[i] = ballot;
+            if :: value[ballot] != 0 -> accepted[i] = ballot :: else fi;
+            if
+            :: heard = heard | 1 << i;
+               if :: value[ballot] == 0 && accepted[i] > latest -> latest = accepted[i] :: else fi
+            :: skip
+            fi
+        :: else
+        fi;
+        i = 0
+       }
+    :: atomic {
+        QUORUM && !HAS(announced, ballot) ->
+        if
+        :: value[ballot] == 0 -> value[ballot] = (latest == 0 -> ballot : value[latest])
+        :: else -> announced = announced | 1 << ballot
+        fi;
+        heard = 0; latest = 0
+       }
+    od
+}
+
+init {
+    byte i, ballot;
+    atomic { for (ballot : 1 .. BALLOTS) { run leader(ballot) }; ballot = 0 };
+    do
+    :: atomic { choose(i); dead = dead | 1 << i; i = 0 }
+    :: atomic {
+        choose(i);
+        select(ballot : 1 .. BALLOTS);
+        if
+        :: TAKES_PART(i) && HAS(announced, ballot) && !OVERRULED -> holds[i] = ballot
+        :: else
+        fi;
+        assert(AGREE(i, 0) && AGREE(i, 1) && AGREE(i, 2) && AGREE(i, N - 1));
+        i = 0; ballot = 0
+       }
+    od
+}
