@@ -31,6 +31,19 @@ public:
     basic_graph(basic_comm<Profile>& parent, std::vector<int> sources, std::vector<int> destinations)
         : basic_graph(agreed(parent, {std::move(sources), std::move(destinations)}), parent) {}
 
+    // Local, for edges that the ranks know to agree on. It takes over `own` rather than copy it.
+    static basic_graph adopt(basic_comm<Profile> own, std::vector<int> sources,
+                             std::vector<int> destinations) {
+        require_ranks(own, "source", sources);
+        require_ranks(own, "destination", destinations);
+        if (std::count(sources.begin(), sources.end(), own.rank()) !=
+            std::count(destinations.begin(), destinations.end(), own.rank())) {
+            detail::refuse({"graph", own.world_rank(own.rank())}, errc::invalid_argument,
+                           "this rank is not its own source as often as its own destination");
+        }
+        return {std::move(own), detail::neighbourhood{std::move(sources), std::move(destinations)}};
+    }
+
     // A copy of the parent. The calls below take their places among its collectives.
     basic_comm<Profile>& comm() noexcept { return comm_; }
 
@@ -106,7 +119,10 @@ private:
     using count_list = detail::count_list;
 
     basic_graph(detail::neighbourhood edges, basic_comm<Profile>& parent)
-        : comm_(parent.dup()),
+        : basic_graph(parent.dup(), std::move(edges)) {}
+
+    basic_graph(basic_comm<Profile>&& own, detail::neighbourhood edges)
+        : comm_(std::move(own)),
           edges_(&(comm_.core().template call<&calls::neighbours>("graph") = std::move(edges))) {}
 
     static void require_ranks(const basic_comm<Profile>& parent, const char* what,
