@@ -2,6 +2,7 @@
 #include "communicator.hpp"
 
 #include "rank_state.hpp"
+#include "topology.hpp"
 
 namespace weft_mpi {
 
@@ -11,7 +12,9 @@ communicator::communicator(rank_state& home, weft::comm& borrowed, MPI_Comm cons
 }
 
 void communicator::adopt(weft::comm core, std::optional<int> low_group) {
-    place(owned_.emplace(std::move(core)), low_group);
+    place(topology ? graph_.emplace(topology->graph_on(std::move(core))).comm()
+                   : owned_.emplace(std::move(core)),
+          low_group);
 }
 
 void communicator::place(weft::comm& core, std::optional<int> low_group) {

@@ -10,6 +10,7 @@
 #include "this_thread.hpp"
 
 #include <weft/core.hpp>
+#include <weft/graph.hpp>
 
 namespace weft_mpi {
 
@@ -46,7 +47,7 @@ public:
     // One that still waits for its comm.
     explicit communicator(rank_state& home) noexcept : home_(home) {}
 
-    // With `low_group` ranks, or all, in the first group.
+    // With `low_group` ranks, or all, in the first group. Any topology is set before.
     void adopt(weft::comm core, std::optional<int> low_group = {});
 
     // A new one of this rank, with this one's error handler.
@@ -62,6 +63,9 @@ public:
             refuse_unfinished();
         return *core_;
     }
+
+    // With a topology, core() is the comm of this.
+    weft::graph& neighbours() noexcept { return *graph_; }
 
     int rank() const noexcept { return rank_; }
     int size() const noexcept { return local_.size; }
@@ -112,6 +116,7 @@ private:
     rank_range local_{}, remote_{};
     int rank_ = 0;
     std::optional<weft::comm> owned_;
+    std::optional<weft::graph> graph_;
     annotations annotations_;
     mutable std::mutex groups_mutex_;
     mutable std::shared_ptr<const group> local_group_, remote_group_;  // made when first asked for
