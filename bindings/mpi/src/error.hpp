@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <system_error>
 
 namespace weft_mpi {
 
@@ -21,6 +22,9 @@ struct error {
 
 // The exception in flight, whoever has thrown it.
 error current_error() noexcept;
+
+// For an errno.
+int class_of(std::error_code reason) noexcept;
 
 // Whatever `action` throws goes to the error handler of `scope`.
 [[gnu::always_inline]] inline void blaming(handle_bits scope, auto action) {

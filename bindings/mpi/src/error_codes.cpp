@@ -83,8 +83,8 @@ reported_error& latest_error() {
     return *own;
 }
 
-int class_of(weft::errc code) noexcept {
-    switch (code) {
+int class_of(const weft::error& failure) noexcept {
+    switch (static_cast<weft::errc>(failure.code().value())) {
         case weft::errc::invalid_argument: return MPI_ERR_ARG;
         case weft::errc::truncated: return MPI_ERR_TRUNCATE;
         case weft::errc::mismatch: return MPI_ERR_NOT_SAME;
@@ -92,7 +92,7 @@ int class_of(weft::errc code) noexcept {
         case weft::errc::aborted:
         case weft::errc::peer_failed: return MPI_ERR_PROC_ABORTED;
         case weft::errc::limit_exceeded: return MPI_ERR_NO_MEM;
-        case weft::errc::io_failed: return MPI_ERR_IO;
+        case weft::errc::io_failed: return weft_mpi::class_of(failure.reason());
         default: return MPI_ERR_OTHER;
     }
 }
@@ -191,14 +191,32 @@ void remove(int code) {
 
 }  // namespace
 
+int class_of(std::error_code reason) noexcept {
+    switch (reason.value()) {
+        case ENOENT: return MPI_ERR_NO_SUCH_FILE;
+        case EEXIST: return MPI_ERR_FILE_EXISTS;
+        case EACCES:
+        case EPERM: return MPI_ERR_ACCESS;
+        case EROFS: return MPI_ERR_READ_ONLY;
+        case ENOSPC: return MPI_ERR_NO_SPACE;
+        case EDQUOT: return MPI_ERR_QUOTA;
+        case EBUSY:
+        case ETXTBSY: return MPI_ERR_FILE_IN_USE;
+        case EISDIR:
+        case ELOOP:
+        case ENAMETOOLONG:
+        case ENOTDIR: return MPI_ERR_BAD_FILE;
+        default: return MPI_ERR_IO;
+    }
+}
+
 error current_error() noexcept {
     try {
         throw;
     } catch (const error& own) {
         return own;
     } catch (const weft::error& failure) {
-        return {class_of(static_cast<weft::errc>(failure.code().value())),
-                std::string(cause_in(failure.what()))};
+        return {class_of(failure), std::string(cause_in(failure.what()))};
     } catch (const std::bad_alloc&) {
         return {MPI_ERR_NO_MEM, "out of memory"};
     } catch (const std::length_error&) {
