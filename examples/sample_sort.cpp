@@ -1,9 +1,10 @@
-// A distributed sort: samples choose the splitters, and one alltoallv moves every key to its rank.
+// A distributed sort: samples choose the splitters, and one exchange moves every key to its rank.
 //   sample_sort [endpoints in this process]
 #include <weft/core.hpp>
 
 #include <algorithm>
 #include <cstdio>
+#include <map>
 #include <numeric>
 #include <random>
 #include <string>
@@ -22,19 +23,21 @@ keys sample_sort(weft::comm& world, keys own) {
     world.allgather(own_samples, samples);  // in place
     std::ranges::sort(samples);
 
-    std::vector<std::size_t> sending(ranks);
-    std::vector<std::size_t> receiving(ranks);
+    std::map<int, keys> outgoing;
     auto from = own.begin();
     for (std::size_t to = 0; to < ranks; ++to) {
         const auto until =
             to + 1 < ranks ? std::lower_bound(from, own.end(), samples[(to + 1) * ranks]) : own.end();
-        sending[to] = until - std::exchange(from, until);
+        if (until != from) outgoing[static_cast<int>(to)].assign(from, until);
+        from = until;
     }
-    world.alltoall(sending, receiving);
 
-    keys sorted(std::reduce(receiving.begin(), receiving.end()));
-    world.alltoallv(own, sending, sorted, receiving);
-    std::ranges::sort(sorted);
+    // Nobody needs to know the counts, and within a process the vectors change hands.
+    keys sorted;
+    for (const auto& [source, run] : world.exchange(std::move(outgoing))) {
+        const auto middle = sorted.insert(sorted.end(), run.begin(), run.end());
+        std::inplace_merge(sorted.begin(), middle, sorted.end());
+    }
     return sorted;
 }
 

@@ -78,7 +78,7 @@ public:
     weft::detail::collective_arguments arguments() {
         return {of_.kind,
                 {},
-                std::as_bytes(in_),
+                std::as_bytes(of_.kind == kind::broadcast ? in_.first(0) : in_),
                 std::as_writable_bytes(out_),
                 weft::datatype::of<affine>(),
                 of_.root,
