@@ -10,11 +10,13 @@ add_benchmark(features features.cpp weft::compiled weft::weft)
 add_benchmark(scaling scaling.cpp weft::compiled)
 add_benchmark(give give.cpp weft::compiled)
 add_benchmark(partitioned_weft partitioned_weft.cpp weft::compiled)
+add_benchmark(sort_weft sort_weft.cpp weft::compiled)
 add_benchmark(profile_cost profile_cost.cpp weft::core)
 set_target_properties(profile_cost PROPERTIES EXCLUDE_FROM_ALL TRUE) # `compare profiles` builds it, once for each
 
 foreach(mpi IN LISTS WEFT_MPIS)
   add_benchmark(mpi_peer_${mpi} mpi_peer.cpp weft_${mpi} Threads::Threads)
+  add_benchmark(sort_${mpi} sort_mpi.cpp weft_${mpi})
   add_benchmark(mpi_file_peer_${mpi} mpi_file_peer.cpp weft_${mpi})
 endforeach()
 

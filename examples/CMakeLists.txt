@@ -13,7 +13,7 @@ function(test_in_every_layout name)
   endif()
 endfunction()
 
-foreach(name heat nas_ep sample_sort task_pool work_stealing)
+foreach(name breadth_first heat nas_ep sample_sort task_pool work_stealing)
   add_example(${name} ${name}.cpp weft::compiled)
   test_in_every_layout(${name})
 endforeach()
