@@ -22,6 +22,10 @@ public:
 
     // Called at the end, for what the request's wait() returns or throws.
     virtual status result() = 0;
+
+    // If so, it takes no second step until the earlier ones of its comm that say the same have ended. It then
+    // costs nothing meanwhile, where otherwise each round looks at its requests.
+    virtual bool ends_in_order() const noexcept { return false; }
 };
 
 }  // namespace weft

@@ -58,6 +58,29 @@ TEST_SUITE("alone") {
         });
     }
 
+    TEST_CASE("composites that end in order cost nothing until their turn") {
+        struct counted final : weft::composite {
+            explicit counted(int& total) : looks(total) {}
+            void advance(std::vector<weft::request*>& awaited) override {
+                if (pending.operation() != nullptr) return;
+                pending = weft::make_request([this, left = 3]() mutable { return ++looks, --left == 0; });
+                awaited.push_back(&pending);
+            }
+            weft::status result() override { return {}; }
+            bool ends_in_order() const noexcept override { return true; }
+
+            int& looks;
+            weft::request pending;
+        };
+        on_threads(1, [](comm& world) {
+            int looks = 0;
+            std::vector<weft::request> all(100);
+            for (weft::request& each : all) each = world.compose("counted", std::make_shared<counted>(looks));
+            all[9].wait();
+            CHECK(looks < 40);
+        });
+    }
+
     TEST_CASE("what a composite's result throws fails its request alone") {
         on_threads(1, [](comm& world) {
             char small = 0;

@@ -51,6 +51,8 @@ public:
         return {.bytes = call_->bytes_of(file_->index)};
     }
 
+    bool ends_in_order() const noexcept override { return true; }
+
 private:
     using requests = std::vector<request*>;
     using step = void (rank_call::*)(requests&);

@@ -7,6 +7,8 @@
 
 namespace weft::detail {
 
+class composite_op;
+
 class comm_core {
 public:
     // One rank's side of a new communicator. Only a process's first rank asks for `members`, the world ranks.
@@ -140,9 +142,10 @@ public:
     const unsigned quick_tag_limit;  // zero where no message may take a short cut
     collective_queue collectives;
     neighbourhood neighbours;  // of a graph's communicator
-    bool has_posts = false;    // these three are for the holder
+    bool has_posts = false;    // these four are for the holder
     std::uint64_t composites_made = 0;
     std::uint64_t composites_begun = 0;
+    composite_op* last_in_order = nullptr;
 
 private:
     [[gnu::noinline]] status run_observed(const observed_call& seen, function_ref<status()> body) const {

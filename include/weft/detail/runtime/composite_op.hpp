@@ -63,7 +63,8 @@ private:
 
     bool advance() override {
         const engine::handling as_handler(*owner, thread_state::get());
-        if (!begun_) {
+        const bool first_step = !begun_;
+        if (first_step) {
             const group_call::gate gate = gate_of(group_);
             if (turn_ != comm_.composites_begun || gate == group_call::gate::closed) return false;
             begun_ = true, ++comm_.composites_begun;
@@ -74,6 +75,7 @@ private:
         awaited_.clear();
         steps_->advance(awaited_);
         set_awaits_thread(any_of(awaited_, outside));
+        if (first_step && !awaited_.empty() && steps_->ends_in_order()) queue_up();
         if (!awaited_.empty()) return true;
         try {
             result = steps_->result();
@@ -81,6 +83,13 @@ private:
             set_error(std::current_exception());
         }
         return end();
+    }
+
+    void queue_up() noexcept {
+        composite_op* const before = std::exchange(comm_.last_in_order, this);
+        if (before == nullptr) return;
+        before->successor_ = this;
+        list<progress_hook>::remove(*this);
     }
 
     bool is_due() const noexcept {
@@ -106,11 +115,14 @@ private:
         if (std::exchange(abandoned_, true))
             return set_error(comm_.site(name_).failure(why.code, why.text)), void(end());
         list<progress_hook>::remove(*this);
-        comm_.at.add_hook(*this);
+        for (composite_op* each = this; each != nullptr; each = std::exchange(each->successor_, nullptr))
+            each->abandoned_ = true, comm_.at.add_hook(*each);
     }
 
     bool end() noexcept {
         list<progress_hook>::remove(*this);
+        if (successor_ != nullptr) comm_.at.add_hook(*successor_);
+        if (comm_.last_in_order == this) comm_.last_in_order = nullptr;
         set_awaits_thread(false);
         awaited_.clear();
         steps_.reset();
@@ -126,6 +138,7 @@ private:
     std::shared_ptr<composite> steps_;
     group_call* const group_;
     std::vector<request*> awaited_;
+    composite_op* successor_ = nullptr;  // which is off the endpoint's list until this one ends
     std::uint64_t turn_ = 0;
     bool begun_ = false;
     bool abandoned_ = false;
