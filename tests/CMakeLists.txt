@@ -115,6 +115,14 @@ if(TARGET PkgConfig::WEFT_PMIX_CLIENT AND TARGET launched_mpich AND TARGET launc
                 COMMAND ${project}/slurm ${launchers} $<TARGET_FILE:launched_ompi> SlurmPmix)
   set_tests_properties(project.slurm.pmi2 project.slurm.pmix PROPERTIES SKIP_RETURN_CODE 77)
 endif()
+if(TARGET weft_mpich)
+  add_executable(other_readers file/other_readers/main.cpp)
+  target_compile_options(other_readers PRIVATE -O0)
+  target_link_libraries(other_readers PRIVATE weft::compiled weft_mpich weft_development)
+  weft_add_test(file.other_readers COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/file/other_readers/check ${WEFT_HYDRA} -launcher fork
+                -hosts 127.0.0.1 -iface lo -n 2 $<TARGET_FILE:other_readers>)
+  set_tests_properties(file.other_readers PROPERTIES SKIP_RETURN_CODE 77)
+endif()
 weft_add_test(project.host_names COMMAND ${project}/host_names $<TARGET_FILE:launched_none>)
 set_tests_properties(project.host_names PROPERTIES SKIP_RETURN_CODE 77)
 
