@@ -203,10 +203,7 @@ void broadcast_object(basic_comm<Profile>& on, T& object, int root) {
     } catch (...) {
         message = detail::serialise_failure(failure = std::current_exception());
     }
-    std::size_t size = message.size();
-    on.broadcast(size, root);
-    message.resize(size);
-    on.broadcast(message, root);
+    on.broadcast_resize(message, root);
     if (failure) std::rethrow_exception(failure);
     if (on.rank() != root) detail::deserialise("broadcast_object", on, root, message, object);
 }

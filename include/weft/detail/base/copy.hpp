@@ -15,6 +15,7 @@ namespace weft::detail {
                                              std::size_t from_stride, std::size_t length,
                                              std::size_t times) noexcept {
     const auto loop = [=](auto fixed) __attribute__((always_inline)) {
+#pragma GCC unroll 4
         for (std::size_t i = 0; i < times; ++i)
             std::memcpy(to + i * to_stride, from + i * from_stride, fixed);
     };

@@ -115,6 +115,19 @@ constexpr std::optional<update> update_for(accumulation how) noexcept {
     return how.op == accumulate_op::bit_xor ? std::optional(update::bit_xor) : std::nullopt;
 }
 
+// The short cut for one element that takes one instruction.
+[[gnu::always_inline]] inline bool try_accumulate_word(accumulation how, std::byte* address,
+                                                       const region& operand) noexcept {
+    const std::optional<update> instruction = update_for(how);
+    if (!instruction || operand.size != size_of(how.type) || !is_word(address, operand.size)) return false;
+    visit_word(
+        operand.size, [&]<class T>(T value) __attribute__((always_inline)) {
+            std::memcpy(&value, operand.data, sizeof value);
+            apply(*instruction, *reinterpret_cast<T*>(address), value);
+        });
+    return true;
+}
+
 // Accumulates into runs of elements in turn. The operands and the old values are packed, need not be aligned,
 // and may be the same memory. no_op has no operands, and `old` is null unless they are wanted.
 class accumulator {

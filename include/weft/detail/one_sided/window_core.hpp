@@ -85,7 +85,7 @@ public:
 
     void transfer(const char* name, direction way, const region& local, int rank, const destination& remote) {
         observe(
-            name, rank, local.size, [&]() __attribute__((always_inline)) {
+            name, rank, local.size, [ =, this ]() __attribute__((always_inline)) {
                 if (std::byte* const base = direct(name, rank)) [[likely]] {
                     copy(way, local, base + remote.offset, remote);
                     return serve(light_call);
@@ -108,27 +108,34 @@ public:
         const std::size_t start = locate_word(at, sizeof(T));
         const char* const name = at.name;
         const int rank = at.rank;
+        const auto body = [ =, this ]() __attribute__((always_inline)) {
+            std::byte* const base = direct(name, rank);
+            if (base == nullptr) [[unlikely]] {
+                const word_atomic word{operand, expected, sizeof(T), static_cast<unsigned>(what)};
+                return static_cast<T>(atomic_slowly(name, rank, start, word));
+            }
+            const T old = apply(what, *reinterpret_cast<T*>(base + start), operand, expected);
+            after_atomic(what, rank);
+            return old;
+        };
+        if (!core_.observed) [[likely]]
+            return body();
         T old{};
-        observe(
-            name, rank, sizeof(T), [&]() __attribute__((always_inline)) {
-                if (std::byte* const base = direct(name, rank)) [[likely]] {
-                    old = apply(what, *reinterpret_cast<T*>(base + start), operand, expected);
-                    return after_atomic(what, rank);
-                }
-                old = static_cast<T>(atomic_slowly(
-                    name, rank, start, {operand, expected, sizeof(T), static_cast<unsigned>(what)}));
-            });
+        observe_call(name, rank, sizeof(T), [body, &old] { old = body(); });
         return old;
     }
 
-    void accumulate(accumulation how, const region& data, int rank, const destination& remote) {
+    [[gnu::always_inline]] void accumulate(accumulation how, const region& data, int rank,
+                                           const destination& remote) {
         constexpr const char* name = "accumulate";
         observe(
-            name, rank, data.size, [&]() __attribute__((always_inline)) {
+            name, rank, data.size, [ =, this ]() __attribute__((always_inline)) {
                 std::byte* const base = direct(name, rank);
                 if (base == nullptr || data.layout != nullptr || remote.layout != nullptr) [[unlikely]]
                     return accumulate_slowly(name, base, rank, {action::accumulate, remote, data, how});
-                accumulator(how, lock_of(base, rank), data.data, nullptr)(base + remote.offset, data.size);
+                if (!try_accumulate_word(how, base + remote.offset, data))
+                    accumulator(how, lock_of(base, rank), data.data, nullptr)(base + remote.offset,
+                                                                              data.size);
                 wake(rank);
                 serve(light_call);
             });
@@ -226,11 +233,17 @@ private:
         refuse(core_.site(name), errc::out_of_bounds, reason_for(why, world_rank));
     }
 
+    // The bodies of the fast paths capture by value, so that only an observed call stores their arguments.
     [[gnu::always_inline]] void observe(const char* name, int rank, std::size_t bytes, auto body) const {
-        core_.observe(
-            {operation_kind::one_sided, name, rank, 0, bytes}, [&]() __attribute__((always_inline)) {
-                return body(), status{};
-            });
+        if (!core_.observed) [[likely]]
+            return body();
+        const auto copy = body;
+        observe_call(name, rank, bytes, copy);
+    }
+
+    [[gnu::noinline]] void observe_call(const char* name, int rank, std::size_t bytes,
+                                        function_ref<void()> body) const {
+        core_.observe({operation_kind::one_sided, name, rank, 0, bytes}, [&] { return body(), status{}; });
     }
 
     [[gnu::always_inline]] static void serve(int weight) {
