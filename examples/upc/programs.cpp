@@ -1,6 +1,12 @@
-// Three programs on the UPC-style runtime. They print the same however threads are spread over processes.
+// Programs on the UPC-style runtime. They print the same however threads are spread over processes.
 //   upc [threads in this process]
 #include "upc.hpp"
+
+#ifdef UPC_WITH_MPI
+#include "statistics.h"
+
+#include <weft/to_mpi.hpp>
+#endif
 
 #include <cstdio>
 #include <mutex>
@@ -83,6 +89,23 @@ void mixed(upc::runtime& upc) {
     report(upc, "mixed", by_memory + by_messages, samples * (samples - 1));
 }
 
+#ifdef UPC_WITH_MPI
+// Each thread is a rank to a plain MPI library, which finds the median of a shared array.
+void median(upc::runtime& upc) {
+    constexpr long size = 1001;
+    upc::shared_array<long> squares(upc, size, 16);
+    std::vector<long> own;
+    squares.forall([&](std::size_t index, long& element) {
+        const long shuffled = static_cast<long>(index) * 10 % size;
+        own.push_back(element = shuffled * shuffled);
+    });
+    MPI_Comm threads = weft::to_mpi(upc.comm);
+    report(upc, "median", statistics_select(own.data(), own.size(), size / 2, threads),
+           (size / 2) * (size / 2));
+    MPI_Comm_free(&threads);
+}
+#endif
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -90,5 +113,8 @@ int main(int argc, char** argv) {
         transpose(upc);
         hash_table(upc);
         mixed(upc);
+#ifdef UPC_WITH_MPI
+        median(upc);
+#endif
     });
 }

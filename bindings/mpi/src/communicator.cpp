@@ -85,7 +85,7 @@ std::optional<const void*> communicator::predefined_attribute(int key) const {
         case MPI_TAG_UB: return &tag_bound;
         case MPI_IO: return &any;
         case MPI_HOST: return &nobody;
-        case MPI_APPNUM:
+        case MPI_APPNUM: return &application_number();
         case MPI_WTIME_IS_GLOBAL: return &zero;
         case MPI_LASTUSEDCODE: return &home_.last_error_code;
         default: return {};

@@ -125,7 +125,7 @@ search_result search(std::span<const MPI_Request> handles, std::vector<weft::req
 
 template <patience Patience>
 search_result await_any(std::span<const MPI_Request> handles) {
-    static thread_local std::vector<weft::request*> parts;
+    auto& parts = per_thread<std::vector<weft::request*>>();
     for (;;) {
         parts.clear();
         const search_result found = search(handles, &parts);

@@ -1,11 +1,12 @@
 // What a program may ask about the library and the machine; memory; the clock.
-#include "entry.hpp"
-#include "info.hpp"
+#include "lifetime.hpp"
 
 #include <sys/utsname.h>
 
 #include <chrono>
 #include <cstdlib>
+#include <filesystem>
+#include <fstream>
 
 namespace weft_mpi {
 namespace {
@@ -32,10 +33,37 @@ void get_abi_info(MPI_Info& made) {
     made = sizes.publish_copy();
 }
 
-void get_processor_name(out::text name, int& length) {
+utsname this_system() noexcept {
     utsname system{};
     uname(&system);
-    length = name.set(system.nodename, MPI_MAX_PROCESSOR_NAME);
+    return system;
+}
+
+void get_processor_name(out::text name, int& length) {
+    length = name.set(this_system().nodename, MPI_MAX_PROCESSOR_NAME);
+}
+
+// A value that is empty or too long is left out.
+void set_known(info& environment, std::string_view key, std::string_view value) {
+    if (!value.empty() && value.size() < MPI_MAX_INFO_VAL) environment.set(key, value);
+}
+
+// What is known before MPI_Init.
+info& make_environment() {
+    info& environment = *new info(MPI_INFO_ENV);
+    std::ifstream words("/proc/self/cmdline");
+    std::string command, arguments;
+    std::getline(words, command, '\0');
+    for (std::string each; std::getline(words, each, '\0');)
+        arguments += (arguments.empty() ? "" : " ") + each;
+    std::error_code ignored;
+    set_known(environment, "command", command);
+    set_known(environment, "argv", arguments);
+    set_known(environment, "host", this_system().nodename);
+    set_known(environment, "arch", this_system().machine);
+    set_known(environment, "wdir", std::filesystem::current_path(ignored).native());
+    set_known(environment, "mpi_memory_alloc_kinds", "mpi,system");
+    return environment;
 }
 
 void get_hardware_info(MPI_Info& made) { made = info().publish_copy(); }
@@ -61,8 +89,27 @@ void deallocate(void* address) { std::free(address); }
 }  // namespace
 
 info* info::predefined(handle_bits bits) {
-    static info& environment = *new info(MPI_INFO_ENV);
-    return bits == bits_of(MPI_INFO_ENV) ? &environment : nullptr;
+    if (bits != bits_of(MPI_INFO_ENV)) return nullptr;
+    static info& environment = make_environment();
+    return &environment;
+}
+
+void describe_environment(const rank_state& rank) {
+    const char* const level = rank.thread_level == MPI_THREAD_SINGLE       ? "MPI_THREAD_SINGLE"
+                              : rank.thread_level == MPI_THREAD_FUNNELED   ? "MPI_THREAD_FUNNELED"
+                              : rank.thread_level == MPI_THREAD_SERIALIZED ? "MPI_THREAD_SERIALIZED"
+                                                                           : "MPI_THREAD_MULTIPLE";
+    info& environment = require<info>(MPI_INFO_ENV);
+    environment.set("maxprocs", std::to_string(rank.world.size()));
+    environment.set("thread_level", level);
+}
+
+const int& application_number() {
+    static const int number = [] {
+        const weft::bootstrap job = weft::bootstrap::detect();
+        return job.program ? job.program() : 0;
+    }();
+    return number;
 }
 
 WEFT_MPI_ENTRY(Get_version, 2, get_version);

@@ -78,10 +78,7 @@ struct reported_error {
     std::array<char, MPI_MAX_ERROR_STRING> text{};
 };
 
-reported_error& latest_error() {
-    static thread_local const auto own = std::make_unique<reported_error>();
-    return *own;
-}
+reported_error& latest_error() { return per_thread<reported_error>(); }
 
 int class_of(const weft::error& failure) noexcept {
     switch (static_cast<weft::errc>(failure.code().value())) {

@@ -40,7 +40,7 @@ file::file(const communicator& on, std::string_view name, int access_mode)
       ranks(on.derive(on.core().dup())),
       core_(comm(), name, has_mode(MPI_MODE_RDONLY) ? weft::file_mode::read : weft::file_mode::update,
             existence_in(mode)),
-      shared_(comm(), on.rank() == 0 ? words : 0) {
+      shared_(comm(), on.rank() == 0 ? std::size_t{words} : 0) {
     comm().set_name(path.native());
     hints.set("filename", name);
     set_handler(own_rank().no_file.handler());

@@ -101,9 +101,7 @@ private:
 };
 
 template <class T>
-concept handled = std::derived_from<T, object> && requires {
-    T::traits;
-};
+concept handled = std::same_as<decltype(T::traits), const handle_traits> && std::derived_from<T, object>;
 
 // One that lives while the program has a handle on it that it has not freed, or something else uses it.
 class shared_object : public object, public std::enable_shared_from_this<shared_object> {

@@ -1,28 +1,80 @@
-// Starting and ending MPI, and which rank a thread belongs to.
-#include "rank_state.hpp"
+// Starting and ending MPI.
+#include "lifetime.hpp"
 
-#include <cstdio>
-#include <list>
+#include <unistd.h>
+
+#include <condition_variable>
+#include <cstdlib>
 
 namespace weft_mpi {
 namespace {
 
-weft::endpoint_set* endpoints = nullptr;
-std::atomic<rank_state*> only_rank = nullptr;
+// The endpoints of MPI_COMM_WORLD in this process.
+struct world_set {
+    explicit world_set(const weft::options& settings)
+        : endpoints(ranks_are_counted() ? weft::endpoint_set(settings) : weft::endpoint_set(1, settings)) {}
 
-std::list<weft::agent>& agents() {
-    static thread_local std::list<weft::agent> own;
-    return own;
+    weft::endpoint_set endpoints;
+    const pid_t process = ::getpid();
+
+    std::mutex mutex;  // for what follows
+    std::condition_variable on_close;
+    int closing = 0;  // ranks
+    bool closed = false;
+};
+
+world_set* the_world = nullptr;  // never destroyed: static objects may call MPI as they go
+
+// The library's static objects outlast the program's, and its exit handlers, any of which may finalize.
+struct exit_check {
+    ~exit_check() {
+        if (the_world != nullptr && the_world->process != ::getpid()) return;
+        if (the_world != nullptr) require_finalized(own_instance(), status);
+        try {
+            close_added_endpoints();
+        } catch (...) {
+            abort_job(EXIT_FAILURE, current_error().text);
+        }
+    }
+
+    int status = 0;
+} at_exit;
+
+weft::endpoint& only_endpoint() {
+    weft::endpoint_set& endpoints = open_world();
+    if (endpoints.size() == 1) return endpoints[0];
+    if (first_instance().code != nullptr) {
+        refuse(MPI_ERR_OTHER, "WEFT_RANKS_PER_PROCESS is ", endpoints.size(),
+               ", but ranks that are threads cannot call MPI_Init before main()");
+    }
+    refuse(MPI_ERR_OTHER, "WEFT_RANKS_PER_PROCESS is ", endpoints.size(),
+           ", but this program can only be one rank in each process: link it with weft-mpicc or weft-mpicxx");
 }
 
 void initialize_with_threads(int* /*argc*/, char*** /*argv*/, int required, int& provided) {
-    if (only_rank != nullptr) refuse(MPI_ERR_OTHER, "MPI has been initialized before");
-    provided = std::clamp(required, MPI_THREAD_SINGLE, MPI_THREAD_MULTIPLE);
-    const auto level =
-        provided > MPI_THREAD_FUNNELED ? weft::thread_level::multiple : weft::thread_level::funneled;
-    endpoints = new weft::endpoint_set(1, {.thread_level = level});
-    agents().emplace_back((*endpoints)[0]);
-    only_rank = new rank_state((*endpoints)[0], provided, false);
+    instance& own = own_instance();
+    if (own.started.exchange(true)) refuse(MPI_ERR_OTHER, "MPI has been initialized before");
+    provided = required > MPI_THREAD_SERIALIZED ? MPI_THREAD_MULTIPLE
+               : required > MPI_THREAD_FUNNELED ? MPI_THREAD_SERIALIZED
+               : required > MPI_THREAD_SINGLE   ? MPI_THREAD_FUNNELED
+                                                : MPI_THREAD_SINGLE;
+    weft::endpoint& endpoint = own.endpoint != nullptr ? *own.endpoint : only_endpoint();
+    // Where ranks are threads, the one that runs main() stays attached.
+    const bool is_alone = own.endpoint == nullptr || weft::agent::current() != nullptr;
+    const weft::agent me(endpoint);
+    auto& rank = *new rank_state(endpoint, provided, false);
+
+    // Only waits at this level can prove a deadlock, as with a rank that never gets here.
+    if (is_alone) endpoint.set_thread_level(weft::thread_level::funneled);
+    endpoint.world().barrier();
+    own.everyone = new weft::comm(endpoint.world().dup());
+    own.everyone->set_name("MPI_COMM_WORLD");
+    if (is_alone) endpoint.set_thread_level(level_for(provided));
+
+    attach_to(rank);
+    enlist(rank);
+    describe_environment(rank);
+    own.rank = this_thread.own = &rank;
 }
 
 void initialize(int* argc, char*** argv) {
@@ -30,47 +82,62 @@ void initialize(int* argc, char*** argv) {
     initialize_with_threads(argc, argv, MPI_THREAD_FUNNELED, provided);
 }
 
+// Closing delivers all that is in flight, buffered sends and freed requests too.
 void finalize() {
     rank_state& rank = own_rank();
+    if (&rank != own_instance().rank) refuse(MPI_ERR_OTHER, "weft::to_mpi() has started MPI, not MPI_Init");
+    act_for(rank);
     for (communicator* each : {&rank.self, &rank.world}) each->annotated().clear(each->bits());
+
+    // From here no error handler is left, so a job that has failed cannot end as if it had not.
     rank.finalized = true;
     this_thread.world = nullptr;
-    endpoints->close();
+    this_thread.entered = nullptr;
+    const weft::this_thread::named_call named("MPI_Finalize");  // the callbacks may have made other calls
+    own_instance().everyone->barrier();
+    close_world();
     rank.drop_orphans();
 }
 
-void initialized(int& flag) { flag = only_rank != nullptr; }
-void finalized(int& flag) { flag = only_rank != nullptr && only_rank.load()->finalized; }
+void initialized(int& flag) { flag = running_rank() != nullptr || this_thread.own != nullptr; }
+void finalized(int& flag) { flag = running_rank() == nullptr && this_thread.own != nullptr; }
 void query_thread(int& provided) { provided = own_rank().thread_level; }
 void is_thread_main(int& flag) { flag = own_rank().main_thread == std::this_thread::get_id(); }
-void abort_from(MPI_Comm /*any*/, int status) { abort_job(status, "MPI_Abort"); }
 
 }  // namespace
 
-rank_state* running_rank() noexcept {
-    if (this_thread.own == nullptr) this_thread.own = only_rank;
-    return this_thread.own != nullptr && !this_thread.own->finalized ? this_thread.own : nullptr;
+bool ranks_are_counted() noexcept {
+    const char* const count = std::getenv("WEFT_RANKS_PER_PROCESS");  // NOLINT(concurrency-mt-unsafe)
+    return count != nullptr && count[std::strspn(count, " \t\r\n")] != 0;
 }
 
-rank_state& own_rank() {
-    rank_state* const rank = running_rank();
-    if (rank == nullptr)
-        refuse(MPI_ERR_OTHER,
-               this_thread.own == nullptr ? "MPI_Init has not been called" : "MPI_Finalize has been called");
-    this_thread.world = &rank->world;
-    return *rank;
+weft::endpoint_set& open_world() {
+    the_world = new world_set({.thread_level = weft::thread_level::multiple});
+    ::on_exit([](int status, void* /*unused*/) { at_exit.status = status; }, nullptr);
+    return the_world->endpoints;
 }
 
-void attach_to(rank_state& rank) {
-    const auto is_there = [&](const weft::agent& each) { return &each.endpoint() == &rank.endpoint; };
-    if (!rank.lent && std::ranges::none_of(agents(), is_there)) agents().emplace_back(rank.endpoint);
-    this_thread.entered = &rank;
+void close_world() {
+    std::unique_lock lock(the_world->mutex);
+    if (++the_world->closing < the_world->endpoints.size())
+        return the_world->on_close.wait(lock, [] { return the_world->closed; });
+    close_added_endpoints();
+    the_world->endpoints.close();
+    the_world->closed = true;
+    the_world->on_close.notify_all();
 }
 
-void abort_job(int status, std::string_view why) noexcept {
-    std::fprintf(stderr, "%.*s\n", static_cast<int>(why.size()), why.data());
-    std::fflush(nullptr);
-    std::_Exit(status);
+void require_finalized(const instance& ended, int status) noexcept {
+    rank_state* const rank = ended.rank;
+    if (rank == nullptr || rank->finalized) return;
+    try {
+        // A rank that is alone keeps nobody waiting. Configure scripts rely on that.
+        if (rank->world.size() == 1) return rank->finalized = true, close_world();
+        const std::string how = status != 0 ? "with status " + std::to_string(status) + ", and " : "";
+        refuse(MPI_ERR_OTHER, "rank ", rank->world_rank, " has exited ", how, "without calling MPI_Finalize");
+    } catch (...) {
+        abort_job(status != 0 ? status : EXIT_FAILURE, current_error().text);
+    }
 }
 
 WEFT_MPI_ENTRY(Init, 2, initialize);
@@ -80,6 +147,5 @@ WEFT_MPI_ENTRY(Query_thread, 1, query_thread);
 WEFT_MPI_ENTRY(Is_thread_main, 1, is_thread_main);
 WEFT_MPI_ENTRY(Finalize, 0, finalize);
 WEFT_MPI_ENTRY(Finalized, 1, finalized);
-WEFT_MPI_ENTRY(Abort, 2, abort_from);
 
 }  // namespace weft_mpi

@@ -15,6 +15,9 @@ struct added_error {
     std::string text{};
 };
 
+// MPI_APPNUM.
+const int& application_number();
+
 // It is never destroyed: requests, threads and the destructors of static objects may still refer to it.
 class rank_state {
 public:

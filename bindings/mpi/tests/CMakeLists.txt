@@ -1,0 +1,65 @@
+find_package(doctest REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(weft_mpi_tests ${sources})
+target_compile_definitions(weft_mpi_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
+target_compile_options(weft_mpi_tests PRIVATE -O0 -fPIC)
+target_link_libraries(weft_mpi_tests PRIVATE weft::mpi_abi weft_development doctest::doctest)
+target_precompile_headers(weft_mpi_tests PRIVATE harness.hpp)
+set_source_files_properties(harness.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON)
+set_target_properties(weft_mpi_tests PROPERTIES CXX_LINKER_LAUNCHER "${out}/bin/weft-mpicxx;--compiler"
+                      LINK_DEPENDS "${out}/lib/weft_program.o;${out}/lib/weft_iostreams.o"
+                      UNITY_BUILD "${WEFT_UNITY_TESTS}" UNITY_BUILD_BATCH_SIZE 32
+                      UNITY_BUILD_CODE_BEFORE_INCLUDE "// NOLINTNEXTLINE(bugprone-suspicious-include)")
+add_dependencies(weft_mpi_tests weft_mpi)
+
+# add_layout(<processes> <ranks in each> [MULTIPLE] [TCP])
+function(add_layout processes ranks)
+  string(JOIN . name mpi.${processes}x${ranks} ${ARGN})
+  string(TOLOWER ${name} name)
+  set(environment)
+  if(ranks GREATER 1)
+    list(APPEND environment WEFT_RANKS_PER_PROCESS=${ranks})
+  endif()
+  if(MULTIPLE IN_LIST ARGN)
+    list(REMOVE_ITEM ARGN MULTIPLE)
+    list(APPEND environment WEFT_TEST_MULTIPLE=1)
+  endif()
+  weft_add_test(${name} ${ARGN} PROCESSES ${processes} ENVIRONMENT ${environment} COMMAND $<TARGET_FILE:weft_mpi_tests>)
+endfunction()
+
+add_layout(1 4)
+add_layout(1 3 MULTIPLE)
+if(NOT WEFT_SANITIZE STREQUAL "thread") # it cannot see into UCX or another process
+  add_layout(2 2)
+endif()
+if(WEFT_SANITIZE)
+  return()
+endif()
+add_layout(1 2)
+add_layout(5 1)
+add_layout(2 1 MULTIPLE)
+add_layout(3 1 TCP)
+
+set(here ${CMAKE_CURRENT_SOURCE_DIR})
+add_test(NAME mpi.programs.build COMMAND ${here}/programs/build ${out}/bin ${CMAKE_CURRENT_BINARY_DIR}/programs)
+set_tests_properties(mpi.programs.build PROPERTIES FIXTURES_SETUP mpi_programs)
+
+# add_lives(<name> <label> <command>...): how programs start and end, by classes of the script.
+function(add_lives name labels)
+  weft_add_test(mpi.lives.${name} LABELS ${labels} COMMAND ${ARGN})
+  set_tests_properties(mpi.lives.${name} PROPERTIES FIXTURES_REQUIRED mpi_programs SKIP_RETURN_CODE 77)
+endfunction()
+
+set(lives ${here}/lives ${CMAKE_CURRENT_BINARY_DIR}/programs)
+add_lives(threads noisy ${lives} Threads)
+add_lives(hydra noisy ${lives} HydraProcesses HydraBoth)
+if(TARGET PkgConfig::WEFT_PMIX_CLIENT)
+  add_lives(open_mpi "noisy;long" ${lives} OpenMpi)
+  add_lives(slurm "noisy;long" ${PROJECT_SOURCE_DIR}/tests/project/slurm ${lives} SlurmPmi2 SlurmPmix)
+endif()
+
+weft_add_test(mpi.installed COMMAND ${here}/installed ${PROJECT_BINARY_DIR})
+weft_add_test(mpi.boundaries COMMAND ${here}/boundaries $<TARGET_FILE:weft_mpi_abi>)
+weft_add_test(mpi.standard_abi COMMAND ${here}/standard_abi $<TARGET_FILE:weft_mpi_abi>)
+set_tests_properties(mpi.standard_abi PROPERTIES SKIP_RETURN_CODE 77)
