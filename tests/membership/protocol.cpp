@@ -214,6 +214,23 @@ TEST_CASE("in every partition of up to six, only a majority or the half with pro
     }
 }
 
+// The history is the model's, from tests/models/agreement.pml with UNRANKED.
+TEST_CASE("what a dead leader has sent does not undo a decision of all the living") {
+    simulated_members all(4, 1);
+    const auto lost = std::make_shared<const protocol::proposal>(
+        protocol::proposal{2, {0, 99, 0}, activity::shrink, {{all[0].self, all[1].self, all[3].self}, 3}});
+    all.kill(0), all.kill(1);
+    // It comes once process 2 has the survivors' decision, and process 3 has yet to hear of that.
+    all.on_delivery = [&] {
+        if (all.result_of(2).empty() || all[3].outcome) return;
+        all[3].node->receive({all[0].self, 1, protocol::decision{{lost->origin, lost}}}, all.now);
+    };
+    all.begin_all(activity::shrink, 3s);
+    all.run_for(1s);
+    CHECK(all.result_of(2) == ids{2, 3});
+    CHECK(all.result_of(3) == ids{2, 3});
+}
+
 TEST_CASE("the late are waited for, and then told that they are out") {
     simulated_members all(4, 1);
     all.begin(3, activity::shrink, 3s);

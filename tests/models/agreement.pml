@@ -1,8 +1,8 @@
 /* detail/membership/: one epoch's Paxos, with the quorums of view.hpp and the rule for decisions of node.hpp. Any
  * member may die at any step, and may be silent for any time; leaders know of each death at once. The
  * questions and decisions of a dead leader may still arrive. No two living members may hold different decisions.
- * With BROKEN, the dead do not count towards a majority. With FORGETFUL, a member adopts any decision, which takes
- * -DN=4 to fail. That size, or -DBALLOTS=3, needs a minute. */
+ * With BROKEN, the dead do not count towards a majority. Two more faults show only with -DN=4, which is slow:
+ * with FORGETFUL a member adopts any decision, and with UNRANKED all the living are a quorum in any ballot. */
 #ifndef N
 #define N 3
 #endif
@@ -15,8 +15,10 @@
 
 #ifdef BROKEN
 #define QUORUM (2 * COUNT(heard) + (heard & 1) > N - COUNT(dead & ~heard))
-#else
+#elif defined UNRANKED
 #define QUORUM ((heard | dead) == ALL || 2 * COUNT(heard) + (heard & 1) > N)
+#else
+#define QUORUM ((heard | dead) == ALL && N - COUNT(heard) <= deaths[ballot] || 2 * COUNT(heard) + (heard & 1) > N)
 #endif
 
 #ifdef FORGETFUL
@@ -29,6 +31,7 @@ byte dead;
 byte promised[N], accepted[N]; /* ballots, from 1 */
 byte holds[N];                 /* the ballot of its decision */
 byte value[BALLOTS + 1];       /* proposed in each ballot; a value is the ballot in which it was first */
+byte deaths[BALLOTS + 3] = N;  /* when each ballot began */
 byte announced;                /* a set of ballots */
 
 #define AGREE(i, j) (HAS(dead, i) || HAS(dead, j) || holds[i] == 0 || holds[j] == 0 || value[holds[i]] == value[holds[j]])
@@ -39,6 +42,8 @@ inline choose(i) { if :: i = 0 :: i = 1 :: i = 2 :: i = N - 1 fi }
 /* Each step stands for a message that arrives, whether or not its answer does. */
 proctype leader(byte ballot) {
     byte heard, latest, i;
+end_unborn: /* Ballots rank first by the deaths that they know of. One that knows of fewer is one that began sooner. */
+    atomic { COUNT(dead) <= deaths[ballot + 1] && COUNT(dead) <= deaths[ballot + 2] -> deaths[ballot] = COUNT(dead) };
 end:
     do
     :: atomic {

@@ -11,7 +11,7 @@ public:
     static constexpr std::chrono::seconds longest_silence{60};
 
     leader(standing& own, ballot highest_seen) noexcept
-        : own_(own), ballot_{highest_seen.round, own.number}, began_(own.now), next_poll_(own.now) {}
+        : own_(own), highest_(highest_seen), began_(own.now), next_poll_(own.now) {}
 
     wave* current() noexcept { return wave_ ? &*wave_ : nullptr; }
     bool proposes() const noexcept { return wave_ && wave_->asked().name.asks == step::accept; }
@@ -54,7 +54,7 @@ private:
     static constexpr int most_slowdown = 32;
 
     void start(step asks, std::shared_ptr<const proposal> value = nullptr) {
-        if (asks != step::accept) ++ballot_.round;
+        if (asks != step::accept) ballot_ = {highest_.deaths, ++highest_.round, own_.number};
         admits_until_ = {}, invited_ = false;
         const milliseconds patience = patience_ * (asks == step::poll ? 1 : slowdown_);
         wave_.emplace(own_,
@@ -80,13 +80,18 @@ private:
         // Perhaps it only takes that long to move the data.
         if (silent && all.name.asks != step::poll) slowdown_ = std::min(2 * slowdown_, most_slowdown);
 
-        if (all.promised > ballot_) ballot_.round = all.promised.round;
-        const bool prevails = all.promised <= all.name.in && is_quorum(all.members);
+        const auto deaths = static_cast<int>(std::ranges::count(all.members, activity::dead));
+        highest_ = {std::max({highest_.deaths, all.promised.deaths, deaths}),
+                    std::max(highest_.round, all.promised.round)};
+        if (deaths > ballot_.deaths) next_poll_ = own_.now;
+        const bool prevails = all.promised <= all.name.in && is_quorum(all.members, ballot_.deaths);
         if (value) return prevails ? announce(value) : void();
         const auto lowest = std::ranges::find_if(all.members, answers) - all.members.begin();
         if (lowest < own_.number) return void(senior_ = static_cast<int>(lowest));
         if (prevails && all.accepted.value) return start(step::accept, all.accepted.value);
 
+        // What has been accepted may yet end the calls, once a ballot prevails.
+        if (all.accepted.value && !silent) return;
         news_ = find_obstacle(all, objection);
         if (prevails && first(all, activity::shrink)) {
             consider_shrinking(all);
@@ -115,7 +120,7 @@ private:
             const auto heard = std::ranges::count_if(all.members, answers);
             const std::string too_few =
                 text(": only ", heard, " of ", all.members.size(), " do, which is no majority");
-            return {text("process ", *silent, " does not answer", is_quorum(all.members) ? "" : too_few),
+            return {text("process ", *silent, " does not answer", is_majority(all.members) ? "" : too_few),
                     others_call && own_.now - last_complete_ >= longest_silence};
         }
         if (const auto idle = first(all, activity::idle)) return {text("process ", *idle, " has not called")};
@@ -157,6 +162,7 @@ private:
     }
 
     standing& own_;
+    ballot highest_;  // in each of its parts, that it has met
     ballot ballot_;
     const instant began_;
     instant last_complete_ = began_;  // wave in which none was silent

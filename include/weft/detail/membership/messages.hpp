@@ -15,10 +15,11 @@ using std::chrono::milliseconds;
 inline constexpr instant never = instant::max();
 
 struct ballot {
+    int deaths = 0;  // among the members, that were known before it began
     std::uint64_t round = 0;
     int leader = 0;
 
-    static void fields(auto& self, auto& visit) { visit(self.round, self.leader); }
+    static void fields(auto& self, auto& visit) { visit(self.deaths, self.round, self.leader); }
     auto operator<=>(const ballot&) const = default;
 };
 

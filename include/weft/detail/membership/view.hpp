@@ -34,12 +34,16 @@ enum class activity : std::uint8_t {
 
 inline bool answers(activity of) noexcept { return of >= activity::idle; }
 
-// Either no living member is missing, or the others are too few to be a quorum themselves. It would not do to
-// count a majority of the living: those who are dead now may have been part of another majority before.
-inline bool is_quorum(std::span<const activity> all) noexcept {
-    const auto heard = std::ranges::count_if(all, answers);
-    return std::ranges::count(all, activity::silent) == 0 ||
-           2 * heard + (answers(all.front()) ? 1 : 0) > std::ssize(all);
+// Half will do if process 0 is in it. The dead count against it: they may have been in another majority.
+inline bool is_majority(std::span<const activity> all) noexcept {
+    return 2 * std::ranges::count_if(all, answers) + (answers(all.front()) ? 1 : 0) > std::ssize(all);
+}
+
+// A majority, or all the living in a ballot that knows of each death. That ballot outranks any in which the
+// dead took part, whose messages may still be on their way.
+inline bool is_quorum(std::span<const activity> all, int known_deaths) noexcept {
+    return is_majority(all) || (std::ranges::count(all, activity::silent) == 0 &&
+                                std::ranges::count(all, activity::dead) <= known_deaths);
 }
 
 // One that was left out, and is not known to have heard of that or to have died. Once all whom it knows are
