@@ -224,6 +224,20 @@ TEST_CASE("a graph may name its sources, and its calls mix with other collective
     });
 }
 
+TEST_CASE("a graph can take over a communicator without a call of the other ranks") {
+    on_every_rank([](comm& world) {
+        const int own = world.rank();
+        if (comm copy = world.dup(); own == 0)
+            CHECK(failure_of([&] { graph::adopt(std::move(copy), {}, {own}); }) ==
+                  weft::errc::invalid_argument);
+        const int next = (own + 1) % world.size();
+        graph ring = graph::adopt(world.dup(), {next}, {(own + world.size() - 1) % world.size()});
+        int got = -1;
+        ring.allgather(own, got);
+        CHECK(got == next);
+    });
+}
+
 TEST_CASE("a graph's call waits for neighbours alone") {
     on_every_rank([](comm& world) {
         graph pair(world, world.rank() == 0 ? std::vector{1} : std::vector<int>());

@@ -1,8 +1,6 @@
 // Cartesian topologies.
 #include "topology.hpp"
 
-#include <weft/cartesian.hpp>
-
 namespace weft_mpi {
 namespace {
 
@@ -137,13 +135,67 @@ void shift(const communicator& in, int dimension, MPI_Count distance, int& sourc
     destination = all[dimension].neighbour(in.rank(), distance);
 }
 
+// A number as so many descending factors, the first and the last as close as can be. Among equals, the
+// smallest factors are as large as can be. weft::balanced_dims has the least sum instead, which is not always
+// what the standard asks for.
+class closest_factors {
+public:
+    closest_factors(int product, std::size_t count) : trial_(count) {
+        for (int low = 1; low <= product / low; ++low) {
+            if (product % low != 0) continue;
+            divisors_.push_back(low);
+            if (low != product / low) divisors_.push_back(product / low);
+        }
+        std::ranges::sort(divisors_);
+        search(0, product);
+    }
+
+    std::vector<int> best;
+
+private:
+    // Or else some number above INT_MAX.
+    static MPI_Count power(int base, std::size_t exponent) noexcept {
+        MPI_Count result = 1;
+        for (; exponent != 0 && base > 1 && result <= INT_MAX; --exponent) result *= base;
+        return result;
+    }
+
+    // What the last factor must reach for the trial to be as close as the best.
+    int needed() const noexcept { return best.empty() ? 1 : best.back() + (trial_.front() - best.front()); }
+
+    void search(std::size_t index, int left) {
+        const std::size_t open = trial_.size() - index;
+        if (open == 1 || left == 1) {
+            std::fill_n(&trial_[index], open, left);
+            const bool larger =
+                std::lexicographical_compare(best.rbegin(), best.rend(), trial_.rbegin(), trial_.rend());
+            if (left > needed() || (left == needed() && larger)) best = trial_;
+            return;
+        }
+        for (const int factor : divisors_) {
+            if (factor > left || (index != 0 && factor > trial_[index - 1])) return;
+            if (left % factor != 0 || power(factor, open) < left) continue;
+            trial_[index] = factor;
+            if (power(needed(), open - 1) > left / factor) return;
+            search(index + 1, left / factor);
+        }
+    }
+
+    std::vector<int> divisors_, trial_;
+};
+
 void balance(int ranks, int dimensions, int* extents) {
     const std::span all = extents_of(extents, dimensions);
-    try {
-        std::ranges::copy(weft::balanced_dims(ranks, {all.begin(), all.end()}), all.begin());
-    } catch (const weft::error&) {
+    int left = ranks;
+    for (const int given : all)
+        if (given != 0) left = left % given == 0 ? left / given : 0;
+    const auto open = static_cast<std::size_t>(std::ranges::count(all, 0));
+    if (left < 1 || (open == 0 && left != 1))
         refuse(MPI_ERR_DIMS, "no grid with these extents has ", ranks, " ranks");
-    }
+    if (open == 0) return;
+    const closest_factors found(left, open);
+    for (auto next = found.best.begin(); int& extent : all)
+        if (extent == 0) extent = *next++;
 }
 
 }  // namespace

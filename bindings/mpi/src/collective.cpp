@@ -143,7 +143,8 @@ plan between_groups(const communicator& on, const block_list& sent, const block_
         std::ranges::copy(remote, all.begin() + on.remote().first);
         return all;
     };
-    return {collective::alltoallv, for_both_groups(sent), for_both_groups(received)};
+    return {collective::alltoallv, operand::read(for_both_groups(sent)),
+            operand::written(for_both_groups(received))};
 }
 
 block_list only(int rank, const buffer& block) {

@@ -111,6 +111,14 @@ template <class... Form>
         ((form = publish_operation(on.home(), on.bits(), start(on.core(), ready))), ...);
 }
 
+// The blocking calls whose latency matters most go straight to weft with a buffer that passes this test,
+// since nothing can be wrong with it. `type` is null unless it is predefined.
+[[gnu::always_inline]] inline bool is_ordinary(const void* address, MPI_Count count,
+                                               const datatype* type) noexcept {
+    return type != nullptr && type->dense && static_cast<std::uint64_t>(count) <= INT_MAX &&
+           bits_of(address) > bits_of(MPI_IN_PLACE);
+}
+
 // Refuses what is no rank of the group that has the root.
 inline int checked_root(int root, const communicator& on) {
     if (static_cast<unsigned>(root) >= static_cast<unsigned>(on.remote().size)) [[unlikely]]
@@ -120,9 +128,13 @@ inline int checked_root(int root, const communicator& on) {
 
 }  // namespace weft_mpi
 
-// The six entries of `function`, which is a template of the parameters that follow the communicator.
-// `arity` is that of the blocking call, and the others have one and two more.
+// The nonblocking and persistent entries of `function`, which is a template of the parameters that follow the
+// communicator. They have one and two more than the blocking call.
+#define WEFT_MPI_REQUEST_ENTRIES(blocking, nonblocking, arity_1, arity_2, function) \
+    WEFT_MPI_COUNTED_ENTRY(nonblocking, arity_1, function<MPI_Request&>);           \
+    WEFT_MPI_COUNTED_ENTRY(blocking##_init, arity_2, function<const info*, MPI_Request&>)
+
+// Those, and the blocking ones.
 #define WEFT_MPI_COLLECTIVE_ENTRIES(blocking, nonblocking, arity, arity_1, arity_2, function) \
     WEFT_MPI_COUNTED_ENTRY(blocking, arity, function<>);                                      \
-    WEFT_MPI_COUNTED_ENTRY(nonblocking, arity_1, function<MPI_Request&>);                     \
-    WEFT_MPI_COUNTED_ENTRY(blocking##_init, arity_2, function<const info*, MPI_Request&>)
+    WEFT_MPI_REQUEST_ENTRIES(blocking, nonblocking, arity_1, arity_2, function)

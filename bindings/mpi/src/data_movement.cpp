@@ -37,7 +37,8 @@ void gather_blocks(const even_blocks& sent, const Blocks& received, int root, co
                              is_root ? std::optional(received.first(on.size())) : std::nullopt, root},
                 on, form...);
     else
-        perform(plan{collective::gatherv, own, is_root ? operand(all()) : operand(), root}, on, form...);
+        perform(plan{collective::gatherv, own, is_root ? operand::written(all()) : operand(), root}, on,
+                form...);
 }
 
 template <class Blocks>
@@ -55,7 +56,7 @@ void scatter_blocks(const Blocks& sent, const even_blocks& received, int root, c
                          own, root, nullptr, stays},
             on, form...);
     } else {
-        plan whole{collective::scatterv, is_root ? operand(all()) : operand(), own, root};
+        plan whole{collective::scatterv, is_root ? operand::read(all()) : operand(), own, root};
         if (stays) whole.spare_out();
         perform(std::move(whole), on, form...);
     }
@@ -71,14 +72,15 @@ void allgather_blocks(const even_blocks& sent, const Blocks& received, communica
     if constexpr (is_even<Blocks>)
         perform(regular_call{collective::allgather, own, received.first(on.size())}, on, form...);
     else
-        perform(plan{collective::allgatherv, own, list(received, on.size())}, on, form...);
+        perform(plan{collective::allgatherv, own, operand::written(list(received, on.size()))}, on, form...);
 }
 
 template <class Blocks>
-[[gnu::noinline]] plan listed_alltoall(Blocks sent, Blocks received, const communicator& on) {
+plan listed_alltoall(Blocks sent, Blocks received, const communicator& on) {
     const block_list out = list(received, on.remote().size);
     if (on.is_inter()) return between_groups(on, list(sent, on.remote().size), out);
-    return {collective::alltoallv, in_place(sent) ? out : list(sent, on.size()), out};
+    return {collective::alltoallv, operand::read(in_place(sent) ? out : list(sent, on.size())),
+            operand::written(out)};
 }
 
 // ---- The calls
@@ -88,14 +90,14 @@ template <class... Form>
     perform(regular_call{collective::barrier}, on, form...);
 }
 
-[[gnu::noinline]] plan broadcast_between_groups(even_blocks data, int root, const communicator& on) {
+plan broadcast_between_groups(even_blocks data, int root, const communicator& on) {
     const auto copies = [&] { return for_each_remote_rank(data.first(), on); };
     return rooted_between_groups(direction::from_root, copies, data, root, on);
 }
 
 template <class... Form>
-[[gnu::always_inline]] inline void broadcast(void* address, MPI_Count count, MPI_Datatype type, int root,
-                                             communicator& on, Form... form) {
+[[gnu::noinline]] void broadcast(void* address, MPI_Count count, MPI_Datatype type, int root,
+                                 communicator& on, Form... form) {
     if (on.is_inter()) [[unlikely]]
         return perform(broadcast_between_groups({address, count, type}, root, on), on, form...);
     const buffer data(address, count, require<datatype>(type));
@@ -144,8 +146,8 @@ void allgatherv(const void* send, MPI_Count send_count, MPI_Datatype send_type, 
 }
 
 template <class... Form>
-void alltoall(const void* send, MPI_Count send_count, MPI_Datatype send_type, void* receive, MPI_Count count,
-              MPI_Datatype type, communicator& on, Form... form) {
+[[gnu::noinline]] void alltoall(const void* send, MPI_Count send_count, MPI_Datatype send_type, void* receive,
+                                MPI_Count count, MPI_Datatype type, communicator& on, Form... form) {
     const even_blocks sent{send, send_count, send_type}, received{receive, count, type};
     if (on.is_inter()) [[unlikely]]
         return perform(listed_alltoall(sent, received, on), on, form...);
@@ -169,19 +171,45 @@ constexpr auto alltoallv = alltoall_of<listed_blocks, MPI_Datatype, Form...>;
 template <class... Form>
 constexpr auto alltoallw = alltoall_of<typed_blocks, const MPI_Datatype*, Form...>;
 
+// ---- Shortcuts
+
+[[gnu::always_inline]] inline void blocking_broadcast(void* address, MPI_Count count, MPI_Datatype type,
+                                                      int root, communicator& on) {
+    const datatype* const element = datatype::predefined(bits_of(type));
+    if (!is_ordinary(address, count, element) || on.is_inter()) [[unlikely]]
+        return broadcast(address, count, type, root, on);
+    on.core().broadcast(std::span(static_cast<std::byte*>(address), count * element->size),
+                        checked_root(root, on));
+}
+
+[[gnu::always_inline]] inline void blocking_alltoall(const void* send, MPI_Count send_count,
+                                                     MPI_Datatype send_type, void* receive, MPI_Count count,
+                                                     MPI_Datatype type, communicator& on) {
+    const datatype* const element = datatype::predefined(bits_of(type));
+    if (send_type != type || send_count != count || !is_ordinary(send, count, element) ||
+        !is_ordinary(receive, count, element) || on.is_inter()) [[unlikely]]
+        return alltoall(send, send_count, send_type, receive, count, type, on);
+    const std::size_t bytes =
+        static_cast<std::size_t>(count * element->size) * static_cast<std::size_t>(on.size());
+    on.core().alltoall(std::span(static_cast<const std::byte*>(send), bytes),
+                       std::span(static_cast<std::byte*>(receive), bytes));
+}
+
 }  // namespace
 
 WEFT_MPI_ENTRY(Barrier, 1, barrier<>);
 WEFT_MPI_ENTRY(Ibarrier, 2, barrier<MPI_Request&>);
 WEFT_MPI_ENTRY(Barrier_init, 3, barrier<const info*, MPI_Request&>);
-WEFT_MPI_COLLECTIVE_ENTRIES(Bcast, Ibcast, 5, 6, 7, broadcast);
+WEFT_MPI_COUNTED_ENTRY(Bcast, 5, blocking_broadcast);
+WEFT_MPI_REQUEST_ENTRIES(Bcast, Ibcast, 6, 7, broadcast);
 WEFT_MPI_COLLECTIVE_ENTRIES(Gather, Igather, 8, 9, 10, gather);
 WEFT_MPI_COLLECTIVE_ENTRIES(Gatherv, Igatherv, 9, 10, 11, gatherv);
 WEFT_MPI_COLLECTIVE_ENTRIES(Scatter, Iscatter, 8, 9, 10, scatter);
 WEFT_MPI_COLLECTIVE_ENTRIES(Scatterv, Iscatterv, 9, 10, 11, scatterv);
 WEFT_MPI_COLLECTIVE_ENTRIES(Allgather, Iallgather, 7, 8, 9, allgather);
 WEFT_MPI_COLLECTIVE_ENTRIES(Allgatherv, Iallgatherv, 8, 9, 10, allgatherv);
-WEFT_MPI_COLLECTIVE_ENTRIES(Alltoall, Ialltoall, 7, 8, 9, alltoall);
+WEFT_MPI_COUNTED_ENTRY(Alltoall, 7, blocking_alltoall);
+WEFT_MPI_REQUEST_ENTRIES(Alltoall, Ialltoall, 8, 9, alltoall);
 WEFT_MPI_COLLECTIVE_ENTRIES(Alltoallv, Ialltoallv, 9, 10, 11, alltoallv);
 WEFT_MPI_COLLECTIVE_ENTRIES(Alltoallw, Ialltoallw, 9, 10, 11, alltoallw);
 

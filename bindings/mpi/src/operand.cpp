@@ -21,6 +21,21 @@ bool same_data(const buffer& a, const buffer& b) noexcept {
     return a.start() == b.start() && a.count() == b.count() && &a.type() == &b.type();
 }
 
+// Of contiguous blocks. As a rule they ascend, and need no sorting.
+bool overlap(const block_list& blocks) {
+    const auto ascend = [](const block_list& all) {
+        handle_bits end = 0;
+        return std::ranges::all_of(all, [&](const buffer& each) {
+            return each.bytes() == 0 ||
+                   std::exchange(end, bits_of(each.start()) + each.bytes()) <= bits_of(each.start());
+        });
+    };
+    if (ascend(blocks)) return false;
+    block_list sorted = blocks;
+    std::ranges::sort(sorted, {}, &buffer::start);
+    return !ascend(sorted);
+}
+
 }  // namespace
 
 buffer even_blocks::operator[](int index) const {
@@ -44,10 +59,10 @@ operand::operand(const buffer& whole) : bytes_(whole.start(), whole.bytes()) {
     copied_.push_back({whole, 0});
 }
 
-operand::operand(const block_list& blocks) {
+operand::operand(const block_list& blocks, bool apart) {
     std::vector<std::size_t> sizes(blocks.size()), offsets(blocks.size());
     std::ranges::transform(blocks, sizes.begin(), &buffer::bytes);
-    if (std::ranges::all_of(blocks, &buffer::contiguous)) {
+    if (std::ranges::all_of(blocks, &buffer::contiguous) && !(apart && overlap(blocks))) {
         handle_bits low = UINTPTR_MAX, high = 0;
         for (const buffer& each : blocks) {
             if (each.bytes() == 0) continue;
@@ -62,7 +77,7 @@ operand::operand(const block_list& blocks) {
         for (std::size_t index = 0; index < blocks.size(); ++index) {
             if (sizes[index] == 0) continue;
             // What goes to many is packed once.
-            if (copied_.empty() || !same_data(copied_.back().original, blocks[index])) {
+            if (apart || copied_.empty() || !same_data(copied_.back().original, blocks[index])) {
                 copied_.push_back({blocks[index], static_cast<std::size_t>(total)});
                 total = checked_sum(total, static_cast<MPI_Count>(sizes[index]));
             }

@@ -62,7 +62,10 @@ class operand {
 public:
     operand() = default;
     operand(const buffer& whole);
-    operand(const block_list& blocks);
+
+    // The standard forbids written blocks to overlap, but other MPIs let them. The last one prevails.
+    static operand read(const block_list& blocks) { return {blocks, false}; }
+    static operand written(const block_list& blocks) { return {blocks, true}; }
 
     std::span<std::byte> bytes() const noexcept { return bytes_; }
     bool is_copy() const noexcept { return copy_ != nullptr; }
@@ -83,6 +86,7 @@ private:
         std::shared_ptr<const datatype> type = share(original.type());
     };
 
+    operand(const block_list& blocks, bool apart);
     void allocate(std::size_t size);
 
     std::span<std::byte> bytes_;

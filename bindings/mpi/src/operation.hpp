@@ -46,7 +46,7 @@ public:
     // Of a predefined one, for the packed elements of the predefined type that `type` consists of. Its type()
     // is the one to give those. What the standard does not define is refused, as are MPI_REPLACE and
     // MPI_NO_OP.
-    const weft::any_reduction& kernel(const datatype& type) const {
+    [[gnu::always_inline]] const weft::any_reduction& kernel(const datatype& type) const {
         if (const datatype* const element = type.uniform) [[likely]] {
             const weft::any_reduction& found =
                 (*kernels_)[element->scalar != scalar_kind::pair

@@ -38,8 +38,8 @@ plan reducing_between_groups(const block_list& sent, const reduced_data& data, M
 }
 
 // Also for the scattering calls, since no rank knows how the other group cuts its data.
-[[gnu::noinline]] plan reduce_for_all_between_groups(reduced_data data, MPI_Count total, MPI_Count first,
-                                                     MPI_Count count, const communicator& on) {
+plan reduce_for_all_between_groups(reduced_data data, MPI_Count total, MPI_Count first, MPI_Count count,
+                                   const communicator& on) {
     return reducing_between_groups(for_each_remote_rank(data.sent(total), on), data, total, first, count, on);
 }
 
@@ -67,14 +67,28 @@ void reduce(const void* send, void* receive, MPI_Count count, MPI_Datatype type,
 }
 
 template <class... Form>
-[[gnu::always_inline]] inline void allreduce(const void* send, void* receive, in::count count,
-                                             const datatype& type, const operation& op, communicator& on,
-                                             Form... form) {
+[[gnu::noinline]] void allreduce(const void* send, void* receive, in::count count, const datatype& type,
+                                 const operation& op, communicator& on, Form... form) {
     const reduced_data data{send, receive, type, op};
     if (on.is_inter()) [[unlikely]]
         return perform(reduce_for_all_between_groups(data, count, 0, count, on), on, form...);
     perform(regular_call{collective::allreduce, data.input(count), data.received(count), 0, &op}, on,
             form...);
+}
+
+[[gnu::always_inline]] inline void blocking_allreduce(const void* send, void* receive, MPI_Count count,
+                                                      MPI_Datatype type, MPI_Op op, communicator& on) {
+    const datatype* const element = datatype::predefined(bits_of(type));
+    const operation* const standard = operation::predefined(bits_of(op));
+    const void* const input = send == MPI_IN_PLACE ? receive : send;
+    if (!is_ordinary(input, count, element) || !is_ordinary(receive, count, element) || standard == nullptr ||
+        on.is_inter()) [[unlikely]]
+        return allreduce(send, receive, count, require<datatype>(type), require<operation>(op), on);
+    weft::comm& core = on.core();
+    const weft::any_reduction& kernel = standard->kernel(*element);
+    const auto size = static_cast<std::size_t>(count);
+    core.allreduce(weft::any_const_buffer(input, size, kernel.type()),
+                   weft::any_buffer(receive, size, kernel.type()), kernel);
 }
 
 template <class... Form>
@@ -134,7 +148,8 @@ void reduce_scatter(const void* send, void* receive, in::integers counts, const 
 }  // namespace
 
 WEFT_MPI_COLLECTIVE_ENTRIES(Reduce, Ireduce, 7, 8, 9, reduce);
-WEFT_MPI_COLLECTIVE_ENTRIES(Allreduce, Iallreduce, 6, 7, 8, allreduce);
+WEFT_MPI_COUNTED_ENTRY(Allreduce, 6, blocking_allreduce);
+WEFT_MPI_REQUEST_ENTRIES(Allreduce, Iallreduce, 7, 8, allreduce);
 WEFT_MPI_COLLECTIVE_ENTRIES(Scan, Iscan, 6, 7, 8, scan);
 WEFT_MPI_COLLECTIVE_ENTRIES(Exscan, Iexscan, 6, 7, 8, exscan);
 WEFT_MPI_COLLECTIVE_ENTRIES(Reduce_scatter_block, Ireduce_scatter_block, 6, 7, 8, reduce_scatter_block);

@@ -60,8 +60,8 @@ plan among_neighbours(const auto& sent, const auto& received, const communicator
     for (std::size_t lower = 0; edges.kind == MPI_CART && lower < in.size(); lower += 2)
         if (edges.destinations[lower] == edges.destinations[lower + 1]) std::swap(in[lower], in[lower + 1]);
     return {.kind = collective::alltoallv,
-            .in = in,
-            .out = blocks_for(received, edges.sources),
+            .in = operand::read(in),
+            .out = operand::written(blocks_for(received, edges.sources)),
             .among_neighbours = true};
 }
 

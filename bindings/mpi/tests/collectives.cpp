@@ -111,6 +111,15 @@ TEST_CASE("uneven blocks may be empty, leave gaps, and have negative displacemen
     });
 }
 
+TEST_CASE("where received blocks overlap, the last one prevails") {
+    const std::vector own(2, rank()), twos(size(), 2), places = ascending(size());
+    std::vector all(size() + 1, -1), expected = places;
+    expected.push_back(size() - 1);
+    MUST(MPI_Allgatherv(own.data(), 2, MPI_INT, all.data(), twos.data(), places.data(), MPI_INT,
+                        MPI_COMM_WORLD));
+    CHECK(all == expected);
+}
+
 TEST_CASE("alltoallv may send one block to many, and alltoallw take absolute addresses") {
     in_every_form([](form how, int stride) {
         const uneven_blocks cut;

@@ -46,6 +46,9 @@ TEST_CASE("MPI_Dims_create balances the extents that are left to it") {
     std::vector extents{0, 3, 0, 0};
     MUST(MPI_Dims_create(72, 4, extents.data()));
     CHECK(extents == std::vector{4, 3, 3, 2});
+    extents = {0, 0, 0};
+    MUST(MPI_Dims_create(19008, 3, extents.data()));
+    CHECK(extents == std::vector{33, 24, 24});
     extents = {0, 5};
     CHECK_CLASS(MPI_Dims_create(72, 2, extents.data()), MPI_ERR_DIMS);
     CHECK_CLASS(MPI_Dims_create(0, 1, extents.data()), MPI_ERR_DIMS);
