@@ -54,7 +54,13 @@ endfunction()
 add_program_part(weft_program program/main.cpp program/copy.cpp program/hidden_state.cpp program/options.cpp
                  program/streams.cpp)
 add_program_part(weft_iostreams program/iostreams.cpp)
-add_custom_target(weft_mpi ALL DEPENDS weft_mpi_abi ${out}/lib/weft_program.o ${out}/lib/weft_iostreams.o)
+
+add_library(weft_start_sanitizer SHARED program/start_sanitizer.cpp)
+set_target_properties(weft_start_sanitizer PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${out}/lib)
+target_link_options(weft_start_sanitizer PRIVATE LINKER:-z,initfirst)
+install(TARGETS weft_start_sanitizer LIBRARY DESTINATION ${installed_lib})
+
+add_custom_target(weft_mpi ALL DEPENDS weft_mpi_abi weft_start_sanitizer ${out}/lib/weft_program.o ${out}/lib/weft_iostreams.o)
 
 # ---- The wrappers. They find the rest from where they are.
 
