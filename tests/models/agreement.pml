@@ -1,7 +1,7 @@
 /* detail/membership/: one epoch's Paxos, with the quorums of view.hpp and the rule for decisions of node.hpp. Any
  * member may die at any step, and may be silent for any time; leaders know of each death at once. The
  * questions and decisions of a dead leader may still arrive. No two living members may hold different decisions.
- * With BROKEN, the dead do not count towards a majority. Two more faults show only with -DN=4, which is slow:
+ * With BROKEN, the dead do not count towards a majority. Two more faults show only with -DN=4, which takes 15 s:
  * with FORGETFUL a member adopts any decision, and with UNRANKED all the living are a quorum in any ballot. */
 #ifndef N
 #define N 3
@@ -37,6 +37,9 @@ byte announced;                /* a set of ballots */
 #define AGREE(i, j) (HAS(dead, i) || HAS(dead, j) || holds[i] == 0 || holds[j] == 0 || value[holds[i]] == value[holds[j]])
 #define TAKES_PART(i) (!HAS(dead, i) && holds[i] == 0)
 
+/* What no step reads any more would only multiply the states. */
+inline retire(i) { promised[i] = 0; accepted[i] = 0 }
+
 inline choose(i) { if :: i = 0 :: i = 1 :: i = 2 :: i = N - 1 fi }
 
 /* Each step stands for a message that arrives, whether or not its answer does. */
@@ -53,7 +56,8 @@ end:
             promised[i] = ballot;
             if :: value[ballot] != 0 -> accepted[i] = ballot :: else fi;
             if
-            :: heard = heard | 1 << i;
+            :: !HAS(announced, ballot) ->
+               heard = heard | 1 << i;
                if :: value[ballot] == 0 && accepted[i] > latest -> latest = accepted[i] :: else fi
             :: skip
             fi
@@ -76,12 +80,12 @@ init {
     byte i, ballot;
     atomic { for (ballot : 1 .. BALLOTS) { run leader(ballot) }; ballot = 0 };
     do
-    :: atomic { choose(i); dead = dead | 1 << i; i = 0 }
+    :: atomic { choose(i); dead = dead | 1 << i; holds[i] = 0; retire(i); i = 0 }
     :: atomic {
         choose(i);
         select(ballot : 1 .. BALLOTS);
         if
-        :: TAKES_PART(i) && HAS(announced, ballot) && !OVERRULED -> holds[i] = ballot
+        :: TAKES_PART(i) && HAS(announced, ballot) && !OVERRULED -> holds[i] = ballot; retire(i)
         :: else
         fi;
         assert(AGREE(i, 0) && AGREE(i, 1) && AGREE(i, 2) && AGREE(i, N - 1));

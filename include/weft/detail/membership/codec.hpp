@@ -40,7 +40,7 @@ public:
 
 private:
     template <std::integral T>
-    void put(T number) {
+    void put(const T& number) {
         for (std::size_t i = 0; i < sizeof number; ++i)
             written.push_back(static_cast<std::byte>(static_cast<std::uint64_t>(number) >> 8 * i));
     }
