@@ -18,7 +18,7 @@
 #define WEFT_MPI_REPLACEMENT extern "C" [[gnu::weak, gnu::visibility("default")]]
 
 // The definition that a replacement hides.
-#define WEFT_MPI_REPLACED(name) reinterpret_cast<decltype(::name)*>(::dlsym(RTLD_NEXT, #name))
+#define WEFT_MPI_REPLACED(name) (reinterpret_cast<decltype(name)*>(::dlsym(RTLD_NEXT, #name)))
 
 #pragma GCC visibility push(hidden)
 

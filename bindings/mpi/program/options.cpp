@@ -59,9 +59,8 @@ private:
     static bool is_operand(const char* argument) noexcept { return argument[0] != '-' || argument[1] == 0; }
 
     void restart() const noexcept {
-        // NOLINTNEXTLINE(concurrency-mt-unsafe)
-        const bool strict =
-            *shorts_ == '+' || kind_ == dialect::posix || std::getenv("POSIXLY_CORRECT") != nullptr;
+        const bool asked = std::getenv("POSIXLY_CORRECT") != nullptr;  // NOLINT(concurrency-mt-unsafe)
+        const bool strict = asked || *shorts_ == '+' || kind_ == dialect::posix;
         const operands order = *shorts_ == '-' ? operands::returned_in_order
                                : strict        ? operands::end_the_options
                                                : operands::moved_to_the_end;

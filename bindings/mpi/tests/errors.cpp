@@ -47,9 +47,11 @@ TEST_CASE("a handle that is stale, made up or of another kind is refused") {
 
 TEST_CASE("a handler is inherited, and hears of its communicator's requests") {
     static thread_local std::vector<std::pair<MPI_Comm, int>> heard;
-    const auto note = [](MPI_Comm* comm, int* code, ...) { heard.emplace_back(*comm, *code); };
+    struct listener {  // GCC cannot make a function of a lambda with an ellipsis
+        static void note(MPI_Comm* comm, int* code, ...) { heard.emplace_back(*comm, *code); }
+    };
     MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
-    MUST(MPI_Comm_create_errhandler(note, &handler));
+    MUST(MPI_Comm_create_errhandler(listener::note, &handler));
     MPI_Comm parent = MPI_COMM_NULL, child = MPI_COMM_NULL;
     MPI_Comm_dup(MPI_COMM_SELF, &parent);
     MUST(MPI_Comm_set_errhandler(parent, handler));
