@@ -82,7 +82,7 @@ void create_endpoints(const communicator& parent, int count, const info* hints, 
     weft::comm adjacent = adjacent_ranks(parent.core());
     std::vector<int> counts(static_cast<std::size_t>(adjacent.size()));
     adjacent.allgather(std::array{count}, counts);
-    const auto total = std::min<long long>(std::reduce(counts.begin(), counts.end(), 0LL), INT_MAX);
+    const auto total = std::min<long long>(std::accumulate(counts.begin(), counts.end(), 0LL), INT_MAX);
 
     // The first of them makes the set. If it is refused, it is in every process, and the others hear why.
     std::optional leaders = parent.core().subset(adjacent.rank() == 0);
