@@ -20,6 +20,13 @@ using numbers = std::vector<int>;
 
 const weft::bootstrap lone_process{};
 
+// Several reads long. ThreadSanitizer would take longer to tag a megabyte than members wait for each other.
+#ifdef WEFT_SANITIZED
+constexpr int long_share = 70'000;
+#else
+constexpr int long_share = 1'000'000;
+#endif
+
 // Each thread is a process of one job.
 void on_founders(int count, const std::function<void(weft::membership&, int founder)>& body) {
     std::barrier meeting(count);
@@ -201,7 +208,7 @@ TEST_CASE("founders have one address, and an allgather of any lengths") {
         addresses[static_cast<std::size_t>(founder)] = group.address();
         CHECK(group.processes().rank == founder);
         const auto share = [](int rank) {
-            return std::vector(rank == 4 ? 1'000'000 : rank, static_cast<std::byte>(rank));
+            return std::vector(rank == 4 ? long_share : rank, static_cast<std::byte>(rank));
         };
         for (int rank = 0; const auto& each : group.processes().allgather(share(founder)))
             CHECK((each == share(rank++)));
