@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <memory>
 #include <numeric>
 #include <vector>
 
@@ -84,9 +85,9 @@ public:
           periodic_(checked_flags("periodic", std::move(periodic))),
           block_(best_block(order == grid_order::compact ? run_length(parent) : 1)),
           comm_(parent.dup()),
-          halos_(parent.dup()) {
+          halos_(std::make_shared<basic_comm<Profile>>(parent.dup())) {
         require_agreement();
-        halos_.set_name("the halos of a grid");
+        halos_->set_name("the halos of a grid");
     }
 
     basic_comm<Profile>& comm() noexcept { return comm_; }
@@ -146,8 +147,9 @@ public:
         return {part, dims, periodic, grid_order::row_major};
     }
 
-    // A halo exchange that is set up once and done many times. It refers to its grid, and to the field that
-    // it was made for. Neighbours begin the exchanges of one grid in the same order, by any of these calls.
+    // A halo exchange that is set up once and done many times. It refers to the field that it was made
+    // for, and may outlive its grid. Neighbours begin the exchanges of one grid in the same order, by any of
+    // these calls.
     template <class T>
     class halo {
     public:
@@ -161,7 +163,7 @@ public:
         void exchange(R&& field) {
             std::vector<request> pending = std::move(spare_);
             post(field, pending);
-            wait_all(pending);
+            plan_->finish(pending, sizeof(T));
             (spare_ = std::move(pending)).clear();
         }
 
@@ -170,22 +172,26 @@ public:
 
         template <field_of<T> R>
         request start(R&& field) {
-            const auto all = std::make_shared<detail::all_requests>();
+            const auto all = std::make_shared<detail::halo_requests>(plan_, sizeof(T));
             post(field, all->requests);
-            return comm_ != nullptr ? comm_->compose("halo exchange", all) : request();
+            return comm_->compose("halo exchange", all);
         }
 
     private:
         friend basic_cartesian;
 
-        halo(basic_comm<Profile>& comm, detail::halo_plan plan, std::span<T> field)
-            : comm_(&comm), plan_(std::move(plan)), field_(field) {
+        halo(std::shared_ptr<basic_comm<Profile>> comm, detail::halo_plan plan, std::span<T> field)
+            : comm_(std::move(comm)),
+              plan_(std::make_shared<detail::halo_plan>(std::move(plan))),
+              field_(field) {
             require_cells(field);
         }
 
         void require_cells(std::span<T> field) const {
-            if (field.size() < plan_.cells) {
-                detail::raise(errc::invalid_argument, "cartesian: the halo's extents need ", plan_.cells,
+            if (comm_ == nullptr)
+                detail::raise(errc::invalid_argument, "cartesian: this halo is empty, or was moved from");
+            if (field.size() < plan_->cells) {
+                detail::raise(errc::invalid_argument, "cartesian: the halo's extents need ", plan_->cells,
                               " elements, and the field has ", field.size());
             }
         }
@@ -193,15 +199,15 @@ public:
         void post(auto& range, std::vector<request>& pending) {
             const std::span<T> field(std::ranges::data(range), std::ranges::size(range));
             require_cells(field);
-            pending.reserve(plan_.receives.size() + plan_.sends.size());
-            for (const auto& [rank, cells] : plan_.receives)
+            pending.reserve(plan_->receives.size() + plan_->sends.size());
+            for (const auto& [rank, cells] : plan_->receives)
                 pending.push_back(comm_->irecv(lay_out(field, cells), rank));
-            for (const auto& [rank, cells] : plan_.sends)
+            for (const auto& [rank, cells] : plan_->sends)
                 pending.push_back(comm_->isend(lay_out(field, cells), rank));
         }
 
-        basic_comm<Profile>* comm_ = nullptr;
-        detail::halo_plan plan_;
+        std::shared_ptr<basic_comm<Profile>> comm_;
+        std::shared_ptr<const detail::halo_plan> plan_;  // shared with pending exchanges
         std::span<T> field_;
         std::vector<request> spare_;  // for its memory
     };
@@ -235,7 +241,7 @@ private:
             own += detail::text(dims_[d], periodic_[d] ? "p" : "-", block_[d], " ");
         const std::size_t digest = std::hash<std::string>{}(own);
         std::array extremes{digest, ~digest};
-        halos_.allreduce(extremes, extremes, max);
+        halos_->allreduce(extremes, extremes, max);
         if (extremes[0] != ~extremes[1])
             detail::raise(errc::mismatch,
                           "cartesian: the ranks give different dimensions, periods or orders");
@@ -288,7 +294,7 @@ private:
     std::vector<bool> periodic_;
     point block_;  // ranks fill one block in row-major order, then the next
     basic_comm<Profile> comm_;
-    basic_comm<Profile> halos_;
+    std::shared_ptr<basic_comm<Profile>> halos_;  // shared with them, so the grid may move
 };
 
 }  // namespace weft

@@ -196,7 +196,38 @@ TEST_CASE("halos on several fields overlap, and leave what the dimensions would 
     });
 }
 
+TEST_CASE("a halo outlives its grid, and one that was moved from is refused") {
+    on_every_rank([](weft::comm& world) {
+        std::array field{-1, world.rank(), -1};
+        auto grid = std::make_unique<weft::cartesian>(world, std::vector{0}, std::vector{true});
+        const auto [below, above] = grid->shift(0);
+        auto first = grid->make_halo(field, {3});
+        grid.reset();
+        auto second = std::move(first);
+        second.exchange();
+        CHECK((field == std::array{below, world.rank(), above}));
+        // NOLINTNEXTLINE(bugprone-use-after-move)
+        for (auto* each : {&first, &(second = {})}) {
+            CHECK(failure_of([&] { each->exchange(); }).says("moved from"));
+            CHECK(failure_of([&] { each->start(field).wait(); }).says("moved from"));
+        }
+    });
+}
+
 TEST_SUITE_END();
+
+TEST_CASE("neighbours whose halos differ both get an error" * doctest::test_suite("alone")) {
+    on_threads(2, [](weft::comm& world) {
+        weft::cartesian grid(world, {2});
+        std::array<int, 6> field{};
+        auto halo = grid.make_halo(field, {6}, world.rank() == 0 ? 2 : 1);
+        for (const failure& got :
+             {failure_of([&] { halo.exchange(); }), failure_of([&] { halo.start().wait(); })}) {
+            CHECK(got == (world.rank() == 0 ? weft::errc::mismatch : weft::errc::truncated));
+            CHECK(got.says(world.rank() == 0 ? "rank 1 sends 4 bytes for ghosts of 8" : "halos"));
+        }
+    });
+}
 
 TEST_CASE("a halo that a neighbour never starts is a deadlock that names it" *
           doctest::test_suite("diagnosis")) {

@@ -5,25 +5,10 @@
 #include <weft/detail/api/function_ref.hpp>
 #include <weft/layout.hpp>
 
+#include <memory>
 #include <vector>
 
 namespace weft::detail {
-
-// Ends when all its requests have, with the first error among them.
-class all_requests final : public composite {
-public:
-    void advance(std::vector<request*>& awaited) override {
-        while (ended_ < requests.size() && requests[ended_].done()) ++ended_;
-        if (ended_ < requests.size()) awaited.push_back(&requests[ended_]);
-    }
-
-    status result() override { return wait_all(requests), status{}; }
-
-    std::vector<request> requests;
-
-private:
-    std::size_t ended_ = 0;
-};
 
 // The messages of a halo exchange. All go at once, and those of corners straight to the diagonal neighbours,
 // so none waits for another. They leave what the dimensions would by taking turns, first to last.
@@ -35,8 +20,6 @@ public:
         int rank;
         shape cells;
     };
-
-    halo_plan() = default;
 
     // rank_at(steps) is the neighbour there, or no_rank.
     halo_plan(shape::sizes extents, std::size_t width, bool corners, function_ref<int(const steps&)> rank_at)
@@ -59,6 +42,19 @@ public:
                     add_sends(sides.back(), rank_at);
                 }
             }
+        }
+    }
+
+    // The receives come first in `pending`. A message that is too short would leave stale ghosts.
+    void finish(std::span<request> pending, std::size_t element) const {
+        wait_all(pending);
+        for (std::size_t i = 0; i < receives.size(); ++i) {
+            const std::size_t got = pending[i].wait().bytes;
+            const std::size_t wanted = receives[i].cells.size() * element;
+            if (got == wanted) continue;
+            raise(errc::mismatch, "cartesian: rank ", receives[i].rank, " sends ", got,
+                  " bytes for ghosts of ", wanted,
+                  ": its halo has other extents, another width or another type");
         }
     }
 
@@ -107,6 +103,27 @@ private:
 
     shape::sizes extents_;
     std::size_t width_ = 0;
+};
+
+// Ends when all its requests have, with the first error among them.
+class halo_requests final : public composite {
+public:
+    halo_requests(std::shared_ptr<const halo_plan> plan, std::size_t element) noexcept
+        : plan_(std::move(plan)), element_(element) {}
+
+    void advance(std::vector<request*>& awaited) override {
+        while (ended_ < requests.size() && requests[ended_].done()) ++ended_;
+        if (ended_ < requests.size()) awaited.push_back(&requests[ended_]);
+    }
+
+    status result() override { return plan_->finish(requests, element_), status{}; }
+
+    std::vector<request> requests;
+
+private:
+    std::shared_ptr<const halo_plan> plan_;
+    std::size_t element_;
+    std::size_t ended_ = 0;
 };
 
 }  // namespace weft::detail
