@@ -126,9 +126,9 @@ private:
                 return;
             const int near = nearness(into.until, kept);
             if (++into.unmatched_count > most_messages && near <= nearest) return;
-            into.unmatched.insert(
-                near > nearest ? into.unmatched.begin() : into.unmatched.end(),
-                {kept.from.rank, kept.key().tag, kept.offer.bytes, comm_words(at_, kept.key().context)});
+            into.unmatched.insert(near > nearest ? into.unmatched.begin() : into.unmatched.end(),
+                                  {kept.from.rank, kept.key().tag, kept.offer.bytes,
+                                   comm_words(at_, kept.key().context), kept.claimed()});
             nearest = std::max(near, nearest);
         });
         into.near_miss = nearest > 0;

@@ -21,6 +21,7 @@ struct unmatched_message {
     int tag = 0;
     std::uint64_t bytes = 0;
     std::string comm;
+    bool claimed = false;
 };
 
 // Ranks are those of the world. One with several waiting agents has a report for each.
@@ -43,8 +44,10 @@ struct rank_report {
         out.value(until.what).value(until.context).value(until.peer).value(until.tag).value(more);
         out.sized(std::as_bytes(std::span(late)));
         out.value(unmatched_count).value(std::uint8_t{near_miss}).value(std::uint64_t{unmatched.size()});
-        for (const unmatched_message& each : unmatched)
+        for (const unmatched_message& each : unmatched) {
             out.value(each.source).value(each.tag).value(each.bytes).sized(as_bytes(each.comm));
+            out.value(std::uint8_t{each.claimed});
+        }
     }
 
     [[gnu::cold]] static rank_report read(wire_reader& in) {
@@ -57,7 +60,7 @@ struct rank_report {
         made.near_miss = in.value<std::uint8_t>() != 0;
         for (auto count = in.value<std::uint64_t>(); count > 0; --count) {
             made.unmatched.push_back({in.value<int>(), in.value<int>(), in.value<std::uint64_t>(),
-                                      std::string(as_text(in.sized()))});
+                                      std::string(as_text(in.sized())), in.value<std::uint8_t>() != 0});
         }
         expect(made.state < rank_state::silent && made.until.what <= awaited::ranks &&
                    made.unmatched.size() >= std::size_t{made.near_miss},

@@ -213,7 +213,7 @@ private:
         for (const unmatched_message& each : std::span(of.unmatched).subspan(std::size_t{of.near_miss})) {
             words += text(words.empty() ? text("; and ", has, " not received ") : ", ", tag_words(each.tag),
                           " from rank ", each.source, " on ", each.comm, " (", each.bytes,
-                          each.bytes == 1 ? " byte)" : " bytes)");
+                          each.bytes == 1 ? " byte" : " bytes", each.claimed ? ", claimed)" : ")");
         }
         return of.unmatched_count > of.unmatched.size()
                    ? text(words, " and ", of.unmatched_count - of.unmatched.size(), " more")
