@@ -71,14 +71,14 @@ public:
         return start(detail::describe(detail::unplanned::neighbour_allgather, who, in, out));
     }
 
-    template <class In, output_for<In> Out, block_counts Counts = counts>
+    template <class In, output_for<In> Out, block_counts Counts = detail::braced_counts>
     void allgatherv(const In& in, Out&& out, const Counts& out_counts, member who = {}) {
         const count_list outs(out_counts, count_list::form::roomy);
         run(detail::cut(detail::describe(detail::unplanned::neighbour_allgatherv, who, in, out), nullptr,
                         &outs));
     }
 
-    template <class In, lasting_output_for<In> Out, block_counts Counts = counts>
+    template <class In, lasting_output_for<In> Out, block_counts Counts = detail::braced_counts>
     request iallgatherv(In&& in, Out&& out, const Counts& out_counts, member who = {}) {
         const count_list outs(out_counts, count_list::form::roomy);
         return start(detail::cut(detail::describe(detail::unplanned::neighbour_allgatherv, who, in, out),
@@ -96,7 +96,8 @@ public:
         return start(detail::describe(detail::unplanned::neighbour_alltoall, who, in, out));
     }
 
-    template <class In, output_for<In> Out, block_counts InCounts = counts, block_counts OutCounts = counts>
+    template <class In, output_for<In> Out, block_counts InCounts = detail::braced_counts,
+              block_counts OutCounts = detail::braced_counts>
     void alltoallv(const In& in, const InCounts& in_counts, Out&& out, const OutCounts& out_counts,
                    member who = {}) {
         const count_list ins(in_counts, count_list::form::roomy);
@@ -104,8 +105,8 @@ public:
         run(detail::cut(detail::describe(detail::unplanned::neighbour_alltoallv, who, in, out), &ins, &outs));
     }
 
-    template <class In, lasting_output_for<In> Out, block_counts InCounts = counts,
-              block_counts OutCounts = counts>
+    template <class In, lasting_output_for<In> Out, block_counts InCounts = detail::braced_counts,
+              block_counts OutCounts = detail::braced_counts>
     request ialltoallv(In&& in, const InCounts& in_counts, Out&& out, const OutCounts& out_counts,
                        member who = {}) {
         const count_list ins(in_counts, count_list::form::roomy);
@@ -139,8 +140,7 @@ private:
     static std::vector<int> sources_of(basic_comm<Profile>& parent, std::span<const int> destinations) {
         require_ranks(parent, "destination", destinations);
         std::map<int, std::vector<int>> edges;
-        for (const int to : destinations)
-            if (to != no_rank) edges[to].push_back(parent.rank());
+        for (const int to : destinations) edges[to].push_back(parent.rank());
         std::vector<int> sources;
         for (const auto& [from, own] : parent.exchange(std::move(edges)))
             sources.insert(sources.end(), own.begin(), own.end());

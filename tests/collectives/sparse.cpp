@@ -283,6 +283,8 @@ TEST_CASE("wrong ranks and sizes are refused before an exchange or a graph sends
         std::vector<int> three(3);
         if (world.rank() == 0) {
             refused("rank 2 is not among", [&] { world.exchange(int_lists{{1, {1}}, {2, {1}}}); });
+            refused("any_source is not among", [&] { world.exchange(int_lists{{weft::any_source, {1}}}); });
+            refused("no_rank is not among", [&] { world.create({0, weft::no_rank}); });
             refused("destination 2 is not among", [&] { graph(world, {1, 2}); });
             refused("source -7 is not among", [&] { graph(world, {-7}, {1}); });
             refused("do not divide among 2 destinations", [&] { both.alltoall(three, two); });
@@ -295,9 +297,32 @@ TEST_CASE("wrong ranks and sizes are refused before an exchange or a graph sends
                 both.allgatherv(1, two, weft::blocks(std::array{1, 1}, two));
             });
         }
-        CHECK(world.exchange(int_lists()).empty());
+        CHECK(world.exchange(int_lists{{weft::no_rank, {1}}}).empty());
         both.allgather(world.rank(), two);
         CHECK(two == std::vector{0, 1});
+    });
+}
+
+TEST_CASE("counts and offsets may stand in braces, as may the makings of a span") {
+    on_threads(2, [](comm& world) {
+        const int one = 1;
+        const std::vector<std::size_t> ones{1, 1};
+        const std::vector own{world.rank() + 1, world.rank() + 1};
+        std::vector<int> out(3);
+        world.allgatherv(own[0], out, {one, ones[0]});
+        CHECK(out == std::vector{1, 2, 0});
+        world.ialltoallv(own, {1, 1}, out, weft::blocks(ones, {2, one})).wait();
+        CHECK(out == std::vector{1, 2, 1});
+        world.reduce_scatter(own, {1, 1}, out, std::plus{});
+        CHECK(out[0] == 3);
+        graph(world, {1 - world.rank()}).alltoallv(own, {2}, out, weft::blocks({2}, {1}));
+        CHECK(out == std::vector{3, 2 - world.rank(), 2 - world.rank()});
+        CHECK(failure_of([&] { world.allgatherv(one, out, {1, -1}); }).says("negative"));
+
+        CHECK(world.alltoallv_resize(own, {ones.data(), ones.size()}, out) == ones);
+        world.alltoallv(own, {ones}, out, {comm::counts(ones)});
+        world.alltoallv(own, {{1, 1}}, out, {ones.begin(), ones.end()});
+        world.rank() == 0 ? world.gatherv(one, out, ones, 0) : world.gatherv(one, out, {}, 0);
     });
 }
 

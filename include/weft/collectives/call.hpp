@@ -6,6 +6,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <memory>
 #include <ranges>
 #include <span>
@@ -48,8 +49,24 @@ concept integer_range =
 
 namespace detail {
 
+// An entry of a list in braces, where `int` and `size_t` may stand side by side and neither narrows.
+class listed_size {
+public:
+    // NOLINTNEXTLINE(google-explicit-constructor)
+    listed_size(std::integral auto value) noexcept : value_(static_cast<std::size_t>(value)) {}
+    explicit operator std::size_t() const noexcept { return value_; }
+
+private:
+    std::size_t value_;
+};
+
+using listed_sizes = std::initializer_list<listed_size>;
+
+template <class R>
+concept integer_list = integer_range<R> || std::same_as<R, listed_sizes>;
+
 // A negative value keeps its bits. The call that reads it refuses it, and one that ignores it must not.
-template <integer_range R>
+template <integer_list R>
 std::vector<std::size_t> as_sizes(const R& integers) {
     std::vector<std::size_t> sizes(static_cast<std::size_t>(std::ranges::distance(integers)));
     for (auto next = sizes.begin(); const auto each : integers) *next++ = static_cast<std::size_t>(each);
@@ -66,11 +83,16 @@ public:
 
     // One count and one offset for each rank, in elements; both are copied. The blocks may leave gaps and
     // come in any order, and those that are sent may overlap. The offset of an empty block is ignored.
-    blocks(const integer_range auto& counts, const integer_range auto& offsets)
+    template <detail::integer_list Counts = detail::listed_sizes,
+              detail::integer_list Offsets = detail::listed_sizes>
+    blocks(const Counts& counts, const Offsets& offsets)
         : given_(std::make_shared<lists>(lists{detail::as_sizes(counts), detail::as_sizes(offsets)})) {}
 
-    // Blocks of `each` bytes, until `total` is reached.
-    explicit blocks(std::size_t each, std::size_t total = SIZE_MAX) noexcept : each_(each), total_(total) {}
+    // Blocks of `each` bytes, until `total` is reached. A template, so as not to take blocks({2}, {0}).
+    explicit blocks(std::convertible_to<std::size_t> auto each,
+                    std::convertible_to<std::size_t> auto total) noexcept
+        : each_(static_cast<std::size_t>(each)), total_(static_cast<std::size_t>(total)) {}
+    explicit blocks(std::size_t each) noexcept : blocks(each, SIZE_MAX) {}
 
     // Block i runs from offsets[i] to offsets[i + 1].
     explicit blocks(const std::size_t* offsets) noexcept : offsets_(offsets) {}

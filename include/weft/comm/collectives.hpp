@@ -93,9 +93,10 @@ concept reduces_value = detail::reduces_elements<Op, T> || reduction<Op, T>;
 // scatters, so does this rank's block of the larger buffer. Each rank chooses for itself between in place or
 // not, blocking or not, and among the forms of counts.
 //
-// Counts are in elements, one per rank: a range of any integer type, for blocks that are packed in rank
-// order, or blocks(counts, offsets). The buffer may be longer than its blocks, and the rest is not touched.
-// But where gatherv, scatterv, allgatherv and alltoallv get what converts to `counts`, it must fit exactly.
+// Counts are in elements, one per rank: a range or braced list of integers, for blocks that are packed in
+// rank order, or blocks(counts, offsets). The buffer may be longer than its blocks, and the rest is not
+// touched. But where gatherv, scatterv, allgatherv and alltoallv get what converts to `counts`, it must fit
+// exactly.
 //
 // Reductions combine in rank order, so `op` need not commute. Every rank gets the same bits, in every
 // run. Ranks that disagree about a call get errc::mismatch, which names two of them and their calls.
@@ -168,7 +169,7 @@ public:
     }
 
     // Blocks of any sizes, with the same counts on all ranks. This rank's goes to the start of `out`.
-    template <class In, output_for<In> Out, reduces<In> Op, block_counts Counts = counts>
+    template <class In, output_for<In> Out, reduces<In> Op, block_counts Counts = detail::braced_counts>
     void reduce_scatter(const In& in, const Counts& in_counts, Out&& out, Op op, member who = {}) {
         const count_list ins(in_counts, form::roomy);
         run<In>(detail::cut(detail::describe(detail::unplanned::uneven_reduce_scatter, who, in, out), &ins,
@@ -176,7 +177,8 @@ public:
                 op);
     }
 
-    template <class In, lasting_output_for<In> Out, reduces<In> Op, block_counts Counts = counts>
+    template <class In, lasting_output_for<In> Out, reduces<In> Op,
+              block_counts Counts = detail::braced_counts>
     request ireduce_scatter(In&& in, const Counts& in_counts, Out&& out, Op op, member who = {}) {
         const count_list ins(in_counts, form::roomy);
         return start<In>(detail::cut(detail::describe(detail::unplanned::uneven_reduce_scatter, who, in, out),
@@ -246,44 +248,45 @@ public:
         return start(detail::describe(collective::alltoall, who, in, out));
     }
 
-    template <class In, output_for<In> Out, block_counts Counts = counts>
+    template <class In, output_for<In> Out, block_counts Counts = detail::braced_counts>
     void gatherv(const In& in, Out&& out, const Counts& out_counts, int root, member who = {}) {
         const count_list outs(out_counts, form::exact);
         run(detail::cut(detail::describe(collective::gatherv, who, in, out, root), nullptr, &outs));
     }
 
-    template <class In, lasting_output_for<In> Out, block_counts Counts = counts>
+    template <class In, lasting_output_for<In> Out, block_counts Counts = detail::braced_counts>
     request igatherv(In&& in, Out&& out, const Counts& out_counts, int root, member who = {}) {
         const count_list outs(out_counts, form::exact);
         return start(detail::cut(detail::describe(collective::gatherv, who, in, out, root), nullptr, &outs));
     }
 
-    template <class In, output_for<In> Out, block_counts Counts = counts>
+    template <class In, output_for<In> Out, block_counts Counts = detail::braced_counts>
     void scatterv(const In& in, const Counts& in_counts, Out&& out, int root, member who = {}) {
         const count_list ins(in_counts, form::exact);
         run(detail::cut(detail::describe(collective::scatterv, who, in, out, root), &ins, nullptr));
     }
 
-    template <class In, lasting_output_for<In> Out, block_counts Counts = counts>
+    template <class In, lasting_output_for<In> Out, block_counts Counts = detail::braced_counts>
     request iscatterv(In&& in, const Counts& in_counts, Out&& out, int root, member who = {}) {
         const count_list ins(in_counts, form::exact);
         return start(detail::cut(detail::describe(collective::scatterv, who, in, out, root), &ins, nullptr));
     }
 
-    template <class In, output_for<In> Out, block_counts Counts = counts>
+    template <class In, output_for<In> Out, block_counts Counts = detail::braced_counts>
     void allgatherv(const In& in, Out&& out, const Counts& out_counts, member who = {}) {
         const count_list outs(out_counts, form::exact);
         run(detail::cut(detail::describe(collective::allgatherv, who, in, out), nullptr, &outs));
     }
 
-    template <class In, lasting_output_for<In> Out, block_counts Counts = counts>
+    template <class In, lasting_output_for<In> Out, block_counts Counts = detail::braced_counts>
     request iallgatherv(In&& in, Out&& out, const Counts& out_counts, member who = {}) {
         const count_list outs(out_counts, form::exact);
         return start(detail::cut(detail::describe(collective::allgatherv, who, in, out), nullptr, &outs));
     }
 
     // With blocks(counts, offsets), `in` and `out` may overlap in any way.
-    template <class In, output_for<In> Out, block_counts InCounts = counts, block_counts OutCounts = counts>
+    template <class In, output_for<In> Out, block_counts InCounts = detail::braced_counts,
+              block_counts OutCounts = detail::braced_counts>
     void alltoallv(const In& in, const InCounts& in_counts, Out&& out, const OutCounts& out_counts,
                    member who = {}) {
         const count_list ins(in_counts, form::exact);
@@ -291,8 +294,8 @@ public:
         run(detail::cut(detail::describe(collective::alltoallv, who, in, out), &ins, &outs));
     }
 
-    template <class In, lasting_output_for<In> Out, block_counts InCounts = counts,
-              block_counts OutCounts = counts>
+    template <class In, lasting_output_for<In> Out, block_counts InCounts = detail::braced_counts,
+              block_counts OutCounts = detail::braced_counts>
     request ialltoallv(In&& in, const InCounts& in_counts, Out&& out, const OutCounts& out_counts,
                        member who = {}) {
         const count_list ins(in_counts, form::exact);
@@ -315,7 +318,7 @@ public:
         return run_resizing("allgatherv_resize", collective::allgatherv, in, out);
     }
 
-    template <class T, input_for<T> In, block_counts Counts = counts>
+    template <class T, input_for<T> In, block_counts Counts = detail::braced_counts>
     std::vector<std::size_t> alltoallv_resize(const In& in, const Counts& in_counts, std::vector<T>& out) {
         const count_list ins(in_counts, form::roomy);
         return run_resizing("alltoallv_resize", collective::alltoallv, in, out, 0, &ins);
@@ -328,15 +331,16 @@ public:
     }
 
     // Keys are destinations in the argument and sources in the result; nobody knows their senders beforehand.
-    // An empty vector arrives as one. It costs the messages and one barrier, and nothing for each rank of the
-    // communicator. Within a process the vectors change hands, so move the argument in.
+    // An empty vector arrives as one, and that for no_rank is dropped. It costs the messages and one barrier,
+    // and nothing for each rank of the communicator. Within a process the vectors change hands, so move the
+    // argument in.
     template <class T>
     std::map<int, std::vector<T>> exchange(
         std::map<int, std::vector<T>> outgoing) requires input_for<std::vector<T>, T> {
         std::vector<detail::exchange_arguments::outgoing> sends;
         sends.reserve(outgoing.size());
         for (auto& [to, data] : outgoing)
-            sends.push_back({to, detail::region_of(data), detail::any_vector::of(data)});
+            if (to != no_rank) sends.push_back({to, detail::region_of(data), detail::any_vector::of(data)});
         std::map<int, std::vector<T>> incoming;
         const auto add = [&](int from) { return detail::any_vector::of(incoming[from]); };
         core_.call<&calls::exchange>("exchange", detail::exchange_arguments{datatype::of<T>(), sends, add});

@@ -21,6 +21,18 @@ struct group_member {
 
 using counts = std::span<const std::size_t>;
 
+// Counts in braces: a list of integers, or else what a span of them is made from, such as {data, size}.
+struct braced_counts : counts {
+    using counts::counts;
+    // NOLINTBEGIN(google-explicit-constructor)
+    braced_counts(counts given) noexcept : counts(given) {}
+    braced_counts(listed_sizes given) noexcept : listed(given) {}
+    // NOLINTEND(google-explicit-constructor)
+    braced_counts() = default;
+
+    listed_sizes listed;  // lasts as long as the call
+};
+
 // How the caller cuts a buffer, in elements. Nothing is checked yet.
 class count_list {
 public:
@@ -42,6 +54,11 @@ public:
         } else {
             counts = converted_ = as_sizes(given);
         }
+    }
+    count_list(const braced_counts& given, form plain) : count_list(detail::counts(given), plain) {
+        if (given.listed.size() == 0) return;
+        shape = form::roomy;
+        counts = converted_ = as_sizes(given.listed);
     }
     count_list(count_list&&) = delete;
 

@@ -50,7 +50,14 @@ public:
     void require_rank(const char* name, int other) const {
         if (has(other)) [[likely]]
             return;
-        refuse(site(name), errc::invalid_argument, "rank ", other, " is not among the ", size,
+        refuse_rank(name, other);
+    }
+
+    [[noreturn, gnu::cold, gnu::noinline]] void refuse_rank(const char* name, int other) const {
+        const std::string words = other == any_source ? "any_source"
+                                  : other == no_rank  ? "no_rank"
+                                                      : text("rank ", other);
+        refuse(site(name), errc::invalid_argument, words, " is not among the ", size,
                " ranks of the communicator");
     }
 
