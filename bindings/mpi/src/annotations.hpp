@@ -81,7 +81,7 @@ void create_keyval(int (*copier)(Handle, int, void*, void*, void*, int*),
 
 template <annotated_object Owner>
 void free_keyval(int& key) {
-    if (!keyval::of(key, Owner::traits).drop_handle()) refuse(MPI_ERR_KEYVAL, "the keyval has been freed");
+    keyval::of(key, Owner::traits).drop_handle();  // callbacks free it again, while an attribute keeps it
     key = MPI_KEYVAL_INVALID;
 }
 
@@ -116,8 +116,12 @@ void set_name(Owner& owner, std::string_view name) {
 }
 
 template <annotated_object Owner>
-void get_name(Owner& owner, out::text name, int& length) {
-    length = name.set(owner.annotated().name(), MPI_MAX_OBJECT_NAME);
+void get_name(Owner* owner, out::text name, int& length) {
+    using handle = typename Owner::handle_type;
+    constexpr const char* null = one_of<handle, MPI_Comm>  ? "MPI_COMM_NULL"
+                                 : one_of<handle, MPI_Win> ? "MPI_WIN_NULL"
+                                                           : "MPI_DATATYPE_NULL";
+    length = name.set(owner != nullptr ? owner->annotated().name() : null, MPI_MAX_OBJECT_NAME);
 }
 
 }  // namespace weft_mpi

@@ -12,9 +12,10 @@ void buffer::explain_refusal(const void* address, MPI_Count count, const datatyp
            address == MPI_IN_PLACE ? "MPI_IN_PLACE is not allowed here" : "the buffer is a null pointer");
 }
 
-weft::layout_view<weft::any_element> buffer::layout() const {
+weft::layout_view<weft::any_element> buffer::layout(std::size_t first_bytes) const {
     const byte_map all = type_->bytes_of(count_);
-    return weft::lay_out(weft::any_buffer(at(all.lowest), all.shape.extent(), {}), all.shape);
+    return weft::lay_out(weft::any_buffer(at(all.lowest), all.shape.extent(), {}),
+                         all.shape.slice(0, first_bytes));
 }
 
 void buffer::pack(std::byte* to) const {

@@ -34,7 +34,9 @@ public:
         return {start(), element.size() == 1 ? bytes() : static_cast<std::size_t>(count_), element};
     }
 
-    weft::layout_view<weft::any_element> layout() const;
+    // Of all its bytes, or of the first.
+    weft::layout_view<weft::any_element> layout() const { return layout(bytes()); }
+    weft::layout_view<weft::any_element> layout(std::size_t first_bytes) const;
 
     // Calls `use` with one of those two.
     template <class Use>

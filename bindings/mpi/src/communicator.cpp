@@ -150,6 +150,9 @@ WEFT_MPI_ERROR_SCOPE_ENTRIES(Comm, communicator);
 WEFT_MPI_ANNOTATION_ENTRIES(Comm, communicator);
 
 // MPI 1's names.
+WEFT_MPI_ENTRY(Errhandler_create, 2, create_error_handler<communicator>);
+WEFT_MPI_ENTRY(Errhandler_set, 2, set_error_handler_of<communicator>);
+WEFT_MPI_ENTRY(Errhandler_get, 2, get_error_handler_of<communicator>);
 WEFT_MPI_ENTRY(Keyval_create, 4, create_keyval<communicator>);
 WEFT_MPI_ENTRY(Keyval_free, 1, free_keyval<communicator>);
 WEFT_MPI_ENTRY(Attr_put, 3, set_attribute<communicator>);

@@ -69,7 +69,7 @@ void complete(request& done, Handle& handle, MPI_Status* status) {
     retire(done, handle);
 }
 
-// Completes several, whose errors go into their statuses. MPI_ERROR is written only if there is one.
+// Completes several, whose errors go into their statuses. Programs read MPI_ERROR also where there is none.
 class completions {
 public:
     explicit completions(MPI_Status* statuses) noexcept : statuses_(statuses) {}
@@ -77,7 +77,7 @@ public:
     template <class Handle>
     void add(request* done, Handle& handle) {
         MPI_Status* const status = status_at(statuses_, count_++);
-        if (first_failure_ && status != MPI_STATUS_IGNORE) status->MPI_ERROR = MPI_SUCCESS;
+        if (status != MPI_STATUS_IGNORE) status->MPI_ERROR = MPI_SUCCESS;
         if (done == nullptr) return set_empty(status);
         try {
             complete(*done, handle, status);
@@ -92,11 +92,7 @@ public:
 
 private:
     [[gnu::cold]] void note(error& failure, MPI_Status* status) {
-        if (status != MPI_STATUS_IGNORE) {
-            if (!first_failure_)
-                for (MPI_Status& each : std::span(statuses_, status)) each.MPI_ERROR = MPI_SUCCESS;
-            status->MPI_ERROR = failure.code;
-        }
+        if (status != MPI_STATUS_IGNORE) status->MPI_ERROR = failure.code;
         if (!first_failure_) first_failure_ = std::move(failure);
     }
 

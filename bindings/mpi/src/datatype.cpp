@@ -157,6 +157,11 @@ void extent(const datatype& of, MPI_Count& lower, MPI_Count& found) {
     found = (of.*Which).extent;
 }
 
+template <auto Which>
+void bound(const datatype& of, MPI_Aint& found) {
+    found = std::invoke(Which, of.declared);
+}
+
 void commit(MPI_Datatype& handle) {
     // All threads read a predefined one, so none may write it.
     if (auto& type = require<datatype>(handle); !type.committed) type.committed = true;
@@ -266,6 +271,12 @@ WEFT_MPI_ENTRY(Type_get_value_index, 3, value_index);
 WEFT_MPI_ENTRY(Type_match_size, 3, match_size);
 WEFT_MPI_ENTRY(Get_address, 2, get_address);
 WEFT_MPI_ANNOTATION_ENTRIES(Type, datatype);
+
+// MPI 1's names.
+WEFT_MPI_ENTRY(Address, 2, get_address);
+WEFT_MPI_ENTRY(Type_extent, 2, bound<&bounds::extent>);
+WEFT_MPI_ENTRY(Type_lb, 2, bound<&bounds::lower>);
+WEFT_MPI_ENTRY(Type_ub, 2, bound<&bounds::upper>);
 
 }  // namespace weft_mpi
 

@@ -77,6 +77,18 @@ struct parameters_of<Result(Parameters...) noexcept(Noexcept)> {
 template <class Function, std::size_t Position>
 using parameter = std::tuple_element_t<Position, typename parameters_of<Function>::type>;
 
+// Programs pass MPI_DATATYPE_NULL after a count of 0.
+template <class Function, std::size_t Position, class... Arguments>
+[[gnu::always_inline]] inline auto argument_at(const std::tuple<Arguments...>& all) noexcept {
+    const auto given = std::get<Position>(all);
+    if constexpr (Position > 0 && std::is_same_v<decltype(given), const MPI_Datatype>) {
+        if constexpr (std::is_same_v<parameter<Function, Position - 1>, in::count>)
+            if (given == MPI_DATATYPE_NULL && std::get<Position - 1>(all) == 0) [[unlikely]]
+                return MPI_BYTE;
+    }
+    return given;
+}
+
 template <auto* Function, std::size_t... Positions, class... Arguments>
 [[gnu::always_inline]] inline int enter(const char* name, std::index_sequence<Positions...> /*all*/,
                                         Arguments... arguments) {
@@ -84,7 +96,9 @@ template <auto* Function, std::size_t... Positions, class... Arguments>
     const handle_bits blamed = blamed_among(arguments...);
     try {
         const weft::this_thread::named_call named(name);
-        Function(convert<parameter<function, Positions>>(arguments, Positions)...);
+        [[maybe_unused]] const std::tuple<Arguments...> all(arguments...);
+        Function(
+            convert<parameter<function, Positions>>(argument_at<function, Positions>(all), Positions)...);
         return MPI_SUCCESS;
     } catch (...) {
         return report(name, blamed);

@@ -10,7 +10,8 @@ enum notice : int { posted, completed };
 constexpr std::span<std::byte> nothing;
 
 void check_assertion(int assertion, int allowed) {
-    if ((assertion & ~allowed) != 0) refuse(MPI_ERR_ASSERT, "this call does not take the assertion ", assertion);
+    if ((assertion & ~allowed) != 0)
+        refuse(MPI_ERR_ASSERT, "this call does not take the assertion ", assertion);
 }
 
 bool is_checked(int assertion, int others = 0) {
@@ -21,10 +22,16 @@ bool is_checked(int assertion, int others = 0) {
 }  // namespace
 
 epochs::epochs(const communicator& ranks, byte_window& memory, bool one_holder)
-    : ranks_(ranks), memory_(memory), one_holder_(one_holder), locks_(ranks.core()), holds_(static_cast<std::size_t>(ranks.size())) {}
+    : ranks_(ranks),
+      memory_(memory),
+      one_holder_(one_holder),
+      locks_(ranks.core()),
+      holds_(static_cast<std::size_t>(ranks.size())) {}
 
 void epochs::admit_slowly(int target) {
-    if (!all_locked_) refuse(MPI_ERR_RMA_SYNC, "no epoch gives access to rank ", target, ": a fence, a start or a lock must come first");
+    if (!all_locked_)
+        refuse(MPI_ERR_RMA_SYNC, "no epoch gives access to rank ", target,
+               ": a fence, a start or a lock must come first");
     // A thread that blocked on the mutex would serve nobody.
     std::unique_lock turn(late_locks_, std::try_to_lock);
     if (!turn) weft::this_thread::progress_until([&] { return turn.owns_lock() || turn.try_lock(); });
@@ -42,9 +49,10 @@ void epochs::track(int target, weft::request get) {
 void epochs::finish_accesses(std::optional<int> target, bool remotely) {
     if (!gets_.empty()) {
         std::vector<weft::request> due;
-        const auto others = std::ranges::partition(gets_, [&](const auto& each) { return target && each.first != *target; });
-        for (auto& each : others) due.push_back(std::move(each.second));
-        gets_.erase(others.begin(), others.end());
+        const auto is_due = [&](const auto& each) { return !target || each.first == *target; };
+        for (auto& each : gets_)
+            if (is_due(each)) due.push_back(std::move(each.second));
+        std::erase_if(gets_, is_due);
         weft::wait_all(due);
     }
     if (remotely) target && !one_holder_ ? memory_.flush(*target) : memory_.flush();
@@ -111,12 +119,14 @@ void epochs::take_lock(int target, lock_kind kind, bool checked) {
 
 void epochs::drop_lock(int target) {
     const hold held = holds_[target].exchange(hold::none);
-    if (held > hold::unchecked) locks_.release(target, held == hold::shared ? lock_kind::shared : lock_kind::exclusive);
+    if (held > hold::unchecked)
+        locks_.release(target, held == hold::shared ? lock_kind::shared : lock_kind::exclusive);
 }
 
 void epochs::lock(int target, lock_kind kind, int assertion) {
     const bool checked = is_checked(assertion);
-    if (targets_ || all_locked_ || holds_[target] != hold::none) refuse(MPI_ERR_RMA_SYNC, "an epoch for rank ", target, " is open already");
+    if (targets_ || all_locked_ || holds_[target] != hold::none)
+        refuse(MPI_ERR_RMA_SYNC, "an epoch for rank ", target, " is open already");
     fenced_ = false;
     take_lock(target, kind, checked);
     ++locked_;
@@ -124,7 +134,8 @@ void epochs::lock(int target, lock_kind kind, int assertion) {
 
 // The lock goes also if an access has failed, so that it holds up nobody.
 void epochs::unlock(int target) {
-    if (targets_ || all_locked_ || holds_[target] == hold::none) refuse(MPI_ERR_RMA_SYNC, "rank ", target, " is not locked");
+    if (targets_ || all_locked_ || holds_[target] == hold::none)
+        refuse(MPI_ERR_RMA_SYNC, "rank ", target, " is not locked");
     --locked_;
     try {
         finish_accesses(target);

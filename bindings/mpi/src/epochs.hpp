@@ -58,7 +58,7 @@ private:
     std::atomic<bool> fenced_ = false;
     std::optional<bool> all_locked_;  // and whether that is checked
     std::mutex late_locks_;
-    std::optional<std::vector<int>> targets_;           // from MPI_Win_start
+    std::optional<std::vector<int>> targets_;             // from MPI_Win_start
     std::optional<std::vector<weft::request>> exposure_;  // the notices of MPI_Win_post, both ways
     std::vector<std::pair<int, weft::request>> gets_;
 };

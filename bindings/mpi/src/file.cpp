@@ -182,7 +182,7 @@ void set_view(file& opened, MPI_Offset displacement, const datatype& etype, cons
         opened.comm().barrier();
         displacement = opened.view.byte_at(opened.advance_shared(0));
     }
-    opened.view = file_view(displacement, etype, filetype);
+    opened.view = file_view(displacement, etype, filetype, !opened.has_mode(MPI_MODE_RDONLY));
     opened.position = 0;
     opened.hints.merge(hints);
     opened.move_shared([](MPI_Offset /*from*/) { return 0; });

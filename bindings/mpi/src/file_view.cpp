@@ -3,17 +3,21 @@
 
 namespace weft_mpi {
 
-file_view::file_view() : file_view(0, require<datatype>(MPI_BYTE), require<datatype>(MPI_BYTE)) {}
+file_view::file_view() : file_view(0, require<datatype>(MPI_BYTE), require<datatype>(MPI_BYTE), true) {}
 
-file_view::file_view(MPI_Offset displacement, const datatype& etype, const datatype& filetype)
+file_view::file_view(MPI_Offset displacement, const datatype& etype, const datatype& filetype, bool writes)
     : displacement_(displacement), etype_(share(etype)), filetype_(share(filetype)) {
     if (displacement < 0) refuse(MPI_ERR_ARG, "the displacement ", displacement, " is negative");
     if (!etype.committed || !filetype.committed) refuse(MPI_ERR_TYPE, "the datatype has not been committed");
     if (etype.size == 0 || filetype.size % etype.size != 0)
         refuse(MPI_ERR_TYPE, "a filetype of ", filetype.size, " bytes does not consist of etypes of ",
                etype.size);
-    if (filetype.actual.lower < 0 || filetype.declared.extent < 0)
-        refuse(MPI_ERR_TYPE, "the filetype has negative displacements");
+    for (const datatype* each : {&etype, &filetype}) {
+        if (each->actual.lower < 0 || each->declared.extent < 0)
+            refuse(MPI_ERR_IO, "a datatype of the view has negative displacements");
+        if (writes && !each->bytes.shape.ascending())
+            refuse(MPI_ERR_IO, "a datatype of the view names a byte twice, or goes backwards");
+    }
 }
 
 file_view::piece file_view::piece_at(MPI_Offset position, std::size_t bytes) const {

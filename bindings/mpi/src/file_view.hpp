@@ -9,7 +9,7 @@ class file_view {
 public:
     // All bytes.
     file_view();
-    file_view(MPI_Offset displacement, const datatype& etype, const datatype& filetype);
+    file_view(MPI_Offset displacement, const datatype& etype, const datatype& filetype, bool writes);
 
     struct piece {
         std::uint64_t offset;

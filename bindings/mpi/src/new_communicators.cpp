@@ -125,16 +125,30 @@ int fresh_tag(rank_state& leader) {
     return INT_MAX - leader.intercommunicators++;
 }
 
-// Each leader sends its group's world ranks and, last, a tag. The group with the lower first rank comes first
-// in the new comm, and its tag is used.
+// Collective among the world ranks of both groups. That with the lower first rank comes first in the new
+// comm.
+std::shared_ptr<communicator> join(const communicator& like, const group& own, std::span<const int> other,
+                                   int tag) {
+    for (const int each : other)
+        if (own.rank_of(each) != MPI_UNDEFINED)
+            refuse(MPI_ERR_COMM, "world rank ", each, " is in both groups");
+    const auto [low, high] = own.members().front() < other.front() ? std::pair(own.members(), other)
+                                                                   : std::pair(other, own.members());
+    std::vector all(low.begin(), low.end());
+    all.insert(all.end(), high.begin(), high.end());
+    return like.derive(like.home().world.core().create(all, tag), static_cast<int>(low.size()));
+}
+
+// Each leader sends its group's world ranks and, last, a tag. That of the first group is used.
 void connect(const communicator& local, int local_leader, MPI_Comm peers, int remote_leader, int tag,
              MPI_Comm& made) {
     local.require_intra();
     if (local_leader < 0 || local_leader >= local.size())
         refuse(MPI_ERR_RANK, "the leader ", local_leader, " is not among the ", local.size(), " ranks");
     const auto own_group = local.local_group();
-    std::vector<int> own(own_group->members().begin(), own_group->members().end()), other;
+    std::vector<int> other;
     if (local.rank() == local_leader) {
+        std::vector own(own_group->members().begin(), own_group->members().end());
         const auto& bridge = require<communicator>(peers);
         if (&bridge.home() != &local.home())
             refuse(MPI_ERR_COMM, "the communicators belong to different endpoints");
@@ -145,18 +159,9 @@ void connect(const communicator& local, int local_leader, MPI_Comm peers, int re
         sent.wait();
         if (other.size() < 2) refuse(MPI_ERR_TAG, "a message of the program's has the tag ", tag);
         if (own.front() < other.front()) other.back() = own.back();
-        own.pop_back();
     }
     local.core().broadcast_resize(other, local_leader);
-    const int agreed = other.back();
-    other.pop_back();
-    for (const int each : other)
-        if (own_group->rank_of(each) != MPI_UNDEFINED)
-            refuse(MPI_ERR_COMM, "world rank ", each, " is in both groups");
-    if (other.front() < own.front()) own.swap(other);
-    const int low_group = static_cast<int>(own.size());
-    own.insert(own.end(), other.begin(), other.end());
-    made = publish(local.derive(local.home().endpoint.world().create(own, agreed), low_group));
+    made = publish(join(local, *own_group, std::span(other).first(other.size() - 1), other.back()));
 }
 
 void merge(const communicator& both, int high, MPI_Comm& made) {
@@ -164,8 +169,42 @@ void merge(const communicator& both, int high, MPI_Comm& made) {
     made = publish(both.derive(both.core().split(0, high != 0 ? 1 : 0)));
 }
 
+// ---- From groups alone
+
+// `make` gets the world of the group's endpoint, and the tag as a number.
+MPI_Comm from_group(const group& members, std::string_view tag, const info* hints,
+                    const error_handler* handler, auto make) {
+    if (members.size() == 0) return MPI_COMM_NULL;
+    if (members.rank() == MPI_UNDEFINED) refuse(MPI_ERR_GROUP, "this rank is not in the group");
+    const std::shared_ptr<communicator> made =
+        make(members.home()->world, static_cast<int>(std::hash<std::string_view>()(tag) % INT_MAX));
+    made->hints.merge(hints);
+    if (handler != nullptr) set_error_handler(*made, communicator::traits, *handler);
+    return publish(made);
+}
+
+void create_from_group(const group& members, std::string_view tag, const info* hints,
+                       const error_handler* handler, MPI_Comm& made) {
+    made = from_group(members, tag, hints, handler, [&](const communicator& world, int number) {
+        return world.derive(world.core().create(members.members(), number));
+    });
+}
+
+void connect_groups(const group& local, int /*local_leader*/, const group& remote, int /*remote_leader*/,
+                    std::string_view tag, const info* hints, const error_handler* handler, MPI_Comm& made) {
+    made = remote.size() == 0
+               ? MPI_COMM_NULL
+               : from_group(local, tag, hints, handler, [&](const communicator& world, int number) {
+                     if (remote.home() != local.home())
+                         refuse(MPI_ERR_GROUP, "the groups belong to different endpoints");
+                     return join(world, local, remote.members(), number);
+                 });
+}
+
 }  // namespace
 
+WEFT_MPI_ENTRY(Comm_create_from_group, 5, create_from_group);
+WEFT_MPI_ENTRY(Intercomm_create_from_groups, 8, connect_groups);
 WEFT_MPI_ENTRY(Comm_dup, 2, duplicate);
 WEFT_MPI_ENTRY(Comm_dup_with_info, 3, duplicate_with_info);
 WEFT_MPI_ENTRY(Comm_idup, 3, duplicate_later);

@@ -269,4 +269,9 @@ WEFT_MPI_CONSTRUCTOR(Type_create_resized, 4, resize, );
 WEFT_MPI_CONSTRUCTOR(Type_create_subarray, 7, subarray, );
 WEFT_MPI_CONSTRUCTOR(Type_create_darray, 10, distributed_array, );
 
+// MPI 1's names.
+WEFT_MPI_ENTRY(Type_hvector, 5, vector<int, true>);
+WEFT_MPI_ENTRY(Type_hindexed, 5, indexed<int, true>);
+WEFT_MPI_ENTRY(Type_struct, 5, structure<int>);
+
 }  // namespace weft_mpi

@@ -12,7 +12,8 @@ std::shared_ptr<communicator> ranks_for(const communicator& on, const window::pa
     on.require_intra();
     if (own.size < 0) refuse(MPI_ERR_SIZE, "the size ", own.size, " is negative");
     if (own.unit < 1) refuse(MPI_ERR_DISP, "the displacement unit ", own.unit, " is not positive");
-    if (own.flavor == MPI_WIN_FLAVOR_CREATE && own.base == nullptr && own.size != 0) refuse(MPI_ERR_BASE, "the memory is a null pointer");
+    if (own.flavor == MPI_WIN_FLAVOR_CREATE && own.base == nullptr && own.size != 0)
+        refuse(MPI_ERR_BASE, "the memory is a null pointer");
     auto made = on.derive(on.core().dup());
     made->core().set_name("an MPI_Win");
     return made;
@@ -38,10 +39,14 @@ window::window(const communicator& on, part own, const info* given_hints)
       units_(differing_units(*ranks, own.unit)),
       memory_(open_memory()),
       epochs_(*ranks, memory_, own.flavor == MPI_WIN_FLAVOR_SHARED) {
-    if (own.flavor == MPI_WIN_FLAVOR_SHARED && starts_.back() != 0 && ranks->core().allreduce(memory_.direct(0).empty(), std::logical_or{}))
-        refuse(MPI_ERR_RMA_SHARED, "the ranks cannot share memory: they are on several hosts, or UCX_TLS forbids it");
-    if (own.flavor == MPI_WIN_FLAVOR_SHARED || own.flavor == MPI_WIN_FLAVOR_ALLOCATE) own_.base = direct(ranks->rank()).data();
-    for (const char* key : {"no_locks", "same_size", "same_disp_unit", "alloc_shared_noncontig"}) hints.set(key, "false");
+    if (own.flavor == MPI_WIN_FLAVOR_SHARED && starts_.back() != 0 &&
+        ranks->core().allreduce(memory_.direct(0).empty(), std::logical_or{}))
+        refuse(MPI_ERR_RMA_SHARED,
+               "the ranks cannot share memory: they are on several hosts, or UCX_TLS forbids it");
+    if (own.flavor == MPI_WIN_FLAVOR_SHARED || own.flavor == MPI_WIN_FLAVOR_ALLOCATE)
+        own_.base = direct(ranks->rank()).data();
+    for (const char* key : {"no_locks", "same_size", "same_disp_unit", "alloc_shared_noncontig"})
+        hints.set(key, "false");
     hints.set("accumulate_ordering", "rar,raw,war,waw");
     hints.set("accumulate_ops", "same_op_no_op");
     hints.set("mpi_accumulate_granularity", "0");
@@ -51,7 +56,8 @@ window::window(const communicator& on, part own, const info* given_hints)
 byte_window window::open_memory() {
     weft::comm& core = ranks->core();
     const auto size = static_cast<std::size_t>(own_.size);
-    if (own_.flavor == MPI_WIN_FLAVOR_CREATE) return {core, std::span(static_cast<std::byte*>(own_.base), size)};
+    if (own_.flavor == MPI_WIN_FLAVOR_CREATE)
+        return {core, std::span(static_cast<std::byte*>(own_.base), size)};
     if (own_.flavor == MPI_WIN_FLAVOR_DYNAMIC) return {core, weft::dynamic_memory};
     if (own_.flavor == MPI_WIN_FLAVOR_ALLOCATE) return {core, size};
     starts_ = from_all(*ranks, own_.size);
@@ -62,12 +68,15 @@ byte_window window::open_memory() {
 
 window::place window::place_of(int target, MPI_Aint displacement, MPI_Count lowest, std::size_t span) const {
     MPI_Aint offset = 0;
-    if (__builtin_mul_overflow(displacement, unit_of(target), &offset) || __builtin_add_overflow(offset, lowest, &offset) || offset < 0)
-        refuse(displacement < 0 ? MPI_ERR_DISP : MPI_ERR_RMA_RANGE, "the displacement ", displacement, " leads out of the window");
+    if (__builtin_mul_overflow(displacement, unit_of(target), &offset) ||
+        __builtin_add_overflow(offset, lowest, &offset) || offset < 0)
+        refuse(displacement < 0 ? MPI_ERR_DISP : MPI_ERR_RMA_RANGE, "the displacement ", displacement,
+               " leads out of the window");
     if (starts_.empty()) return {target, static_cast<std::size_t>(offset)};
     const MPI_Aint size = starts_[target + 1] - starts_[target];
     if (offset > size || span > static_cast<std::size_t>(size - offset))
-        refuse(MPI_ERR_RMA_RANGE, span, " bytes from byte ", offset, " leave the ", size, " of rank ", target);
+        refuse(MPI_ERR_RMA_RANGE, span, " bytes from byte ", offset, " leave the ", size, " of rank ",
+               target);
     return {0, static_cast<std::size_t>(starts_[target] + offset)};
 }
 
@@ -90,19 +99,23 @@ std::optional<const void*> window::predefined_attribute(int key) const {
 
 namespace {
 
-void create(void* base, MPI_Aint size, MPI_Aint unit, const info* hints, const communicator& on, MPI_Win& made) {
-    made = publish(std::make_shared<window>(on, window::part{MPI_WIN_FLAVOR_CREATE, base, size, unit}, hints));
+void create(void* base, MPI_Aint size, MPI_Aint unit, const info* hints, const communicator& on,
+            MPI_Win& made) {
+    made =
+        publish(std::make_shared<window>(on, window::part{MPI_WIN_FLAVOR_CREATE, base, size, unit}, hints));
 }
 
 template <int Flavor>
-void allocate(MPI_Aint size, MPI_Aint unit, const info* hints, const communicator& on, out::pointer base, MPI_Win& made) {
+void allocate(MPI_Aint size, MPI_Aint unit, const info* hints, const communicator& on, out::pointer base,
+              MPI_Win& made) {
     const auto opened = std::make_shared<window>(on, window::part{Flavor, nullptr, size, unit}, hints);
     base.set(opened->own().base);
     made = publish(opened);
 }
 
 void create_dynamic(const info* hints, const communicator& on, MPI_Win& made) {
-    made = publish(std::make_shared<window>(on, window::part{MPI_WIN_FLAVOR_DYNAMIC, MPI_BOTTOM, 0, 1}, hints));
+    made =
+        publish(std::make_shared<window>(on, window::part{MPI_WIN_FLAVOR_DYNAMIC, MPI_BOTTOM, 0, 1}, hints));
 }
 
 void free_window(MPI_Win& handle) {
@@ -157,7 +170,8 @@ void lock_all(int assertion, window& on) { on.epochs().lock_all(assertion); }
 void unlock_all(window& on) { on.epochs().unlock_all(); }
 
 void lock(int type, int target, int assertion, window& on) {
-    if (type != MPI_LOCK_SHARED && type != MPI_LOCK_EXCLUSIVE) refuse(MPI_ERR_LOCKTYPE, type, " is no type of lock");
+    if (type != MPI_LOCK_SHARED && type != MPI_LOCK_EXCLUSIVE)
+        refuse(MPI_ERR_LOCKTYPE, type, " is no type of lock");
     const lock_kind kind = type == MPI_LOCK_SHARED ? lock_kind::shared : lock_kind::exclusive;
     if (target != MPI_PROC_NULL) on.epochs().lock(on.checked_rank(target), kind, assertion);
 }
@@ -172,7 +186,9 @@ void flush(int target, window& on) {
 }
 
 template <bool Remotely>
-void flush_all(window& on) { on.epochs().flush({}, Remotely); }
+void flush_all(window& on) {
+    on.epochs().flush({}, Remotely);
+}
 
 // Programs spin on it while others write, so it makes progress. A flush of the own rank is a fence.
 void sync(window& on) {

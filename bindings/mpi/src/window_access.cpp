@@ -23,7 +23,8 @@ auto visit_bytes(const buffer& data, std::size_t bytes, auto use) {
 class target_bytes {
 public:
     // The first `sent` of them, or all.
-    target_bytes(window& on, int target, MPI_Aint displacement, in::count count, const datatype& type, std::optional<std::size_t> sent = {}) {
+    target_bytes(window& on, int target, MPI_Aint displacement, in::count count, const datatype& type,
+                 std::optional<std::size_t> sent = {}) {
         if (!type.committed) refuse(MPI_ERR_TYPE, "the target's datatype has not been committed");
         if (on.checked_rank(target) == weft::no_rank) return;
         const auto room = static_cast<std::size_t>(checked_product(count, type.size));
@@ -44,13 +45,16 @@ public:
     std::size_t size() const noexcept { return bytes_; }
 
     // Calls `use` with weft's rank and offset, and a shape unless the bytes are adjacent.
-    auto visit(auto use) const { return shape_ ? use(place_.rank, place_.offset, *shape_) : use(place_.rank, place_.offset); }
+    auto visit(auto use) const {
+        return shape_ ? use(place_.rank, place_.offset, *shape_) : use(place_.rank, place_.offset);
+    }
 
     // weft counts the padding of a pair as part of it.
     void pad(const datatype& pair) {
         const auto size = static_cast<std::size_t>(pair.size);
         weft::shape::sizes starts;
-        for (std::size_t first = 0; first < bytes_; first += size) starts.push_back(shape_->slice(first, 1).lowest());
+        for (std::size_t first = 0; first < bytes_; first += size)
+            starts.push_back(shape_->slice(first, 1).lowest());
         shape_ = weft::shape::runs(starts, weft::shape::sizes(starts.size(), pair.declared.extent));
     }
 
@@ -64,9 +68,20 @@ private:
 
 weft::accumulate_op accumulate_op_of(const operation& op) {
     using enum weft::accumulate_op;
-    static const std::array<std::pair<MPI_Op, weft::accumulate_op>, 14> all{{{MPI_SUM, sum}, {MPI_REPLACE, replace}, {MPI_NO_OP, no_op}, {MPI_MIN, min}, {MPI_MAX, max},
-        {MPI_PROD, product}, {MPI_BAND, bit_and}, {MPI_BOR, bit_or}, {MPI_BXOR, bit_xor}, {MPI_LAND, logical_and}, {MPI_LOR, logical_or}, {MPI_LXOR, logical_xor},
-        {MPI_MINLOC, min_location}, {MPI_MAXLOC, max_location}}};
+    static const std::array<std::pair<MPI_Op, weft::accumulate_op>, 14> all{{{MPI_SUM, sum},
+                                                                             {MPI_REPLACE, replace},
+                                                                             {MPI_NO_OP, no_op},
+                                                                             {MPI_MIN, min},
+                                                                             {MPI_MAX, max},
+                                                                             {MPI_PROD, product},
+                                                                             {MPI_BAND, bit_and},
+                                                                             {MPI_BOR, bit_or},
+                                                                             {MPI_BXOR, bit_xor},
+                                                                             {MPI_LAND, logical_and},
+                                                                             {MPI_LOR, logical_or},
+                                                                             {MPI_LXOR, logical_xor},
+                                                                             {MPI_MINLOC, min_location},
+                                                                             {MPI_MAXLOC, max_location}}};
     for (const auto& [constant, own] : all)
         if (constant == op.handle()) return own;
     refuse(MPI_ERR_OP, "an accumulate takes only predefined operations");
@@ -82,57 +97,77 @@ weft::scalar scalar_sized(MPI_Count size) {
 weft::scalar scalar_of(const datatype& element) {
     using weft::value_index;
     switch (element.scalar) {
-        case scalar_kind::signed_integer: return scalar_sized<std::int8_t, std::int16_t, std::int32_t, std::int64_t>(element.size);
+        case scalar_kind::signed_integer:
+            return scalar_sized<std::int8_t, std::int16_t, std::int32_t, std::int64_t>(element.size);
         case scalar_kind::real: return scalar_sized<float, double, long double>(element.size);
-        case scalar_kind::complex: return scalar_sized<std::complex<float>, std::complex<double>, std::complex<long double>>(element.size);
+        case scalar_kind::complex:
+            return scalar_sized<std::complex<float>, std::complex<double>, std::complex<long double>>(
+                element.size);
         case scalar_kind::pair: break;
         default: return scalar_sized<std::uint8_t, std::uint16_t, std::uint32_t, std::uint64_t>(element.size);
     }
     const datatype& value = *element.signature.front().type;
     if (element.signature.back().type->scalar == scalar_kind::real) return weft::scalar::none;
     if (value.scalar == scalar_kind::real)
-        return scalar_sized<value_index<float>, value_index<double>, value_index<long double>>(element.declared.extent);
-    return value.size == sizeof(short) ? weft::scalar::short_index : scalar_sized<value_index<int>, value_index<long>>(element.declared.extent);
+        return scalar_sized<value_index<float>, value_index<double>, value_index<long double>>(
+            element.declared.extent);
+    return value.size == sizeof(short)
+               ? weft::scalar::short_index
+               : scalar_sized<value_index<int>, value_index<long>>(element.declared.extent);
 }
 
 weft::accumulation accumulation_of(const operation& op, const datatype& type) {
-    if (type.uniform == nullptr) refuse(MPI_ERR_TYPE, "an accumulate needs a datatype that consists of one predefined type");
+    if (type.uniform == nullptr)
+        refuse(MPI_ERR_TYPE, "an accumulate needs a datatype that consists of one predefined type");
     const weft::accumulation how{accumulate_op_of(op), scalar_of(*type.uniform)};
-    if (how.op > weft::accumulate_op::replace) op.kernel(type);  // which refuses what the standard does not define
+    if (how.op > weft::accumulate_op::replace)
+        op.kernel(type);  // which refuses what the standard does not define
     if (!how.defined()) refuse(MPI_ERR_TYPE, "an accumulate does not take this datatype");
     return how;
 }
 
 void require_elements_of(const datatype& target, const buffer& own) {
-    const auto meaning = [](const datatype& type) { return type.uniform != nullptr ? scalar_of(*type.uniform) : weft::scalar::none; };
+    const auto meaning = [](const datatype& type) {
+        return type.uniform != nullptr ? scalar_of(*type.uniform) : weft::scalar::none;
+    };
     if (own.bytes() != 0 && own.type().uniform != target.uniform && meaning(own.type()) != meaning(target))
         refuse(MPI_ERR_TYPE, "the datatypes of an accumulate consist of different predefined types");
 }
 
 // With no operands it only fetches, and with no place for them it drops the old values.
-weft::request update(window& on, const target_bytes& there, weft::accumulation how, const buffer* operands, const buffer* old) {
+weft::request update(window& on, const target_bytes& there, weft::accumulation how, const buffer* operands,
+                     const buffer* old) {
     return there.visit([&](int rank, std::size_t offset, const auto&... shape) {
         return visit_bytes(operands != nullptr ? *operands : *old, there.size(), [&](const auto& in) {
-            if (old == nullptr) return on.memory().accumulate(in, rank, offset, how, shape...), weft::request();
-            return visit_bytes(*old, there.size(), [&](auto&& out) { return on.memory().ifetch_accumulate(in, out, rank, offset, how, shape...); });
+            if (old == nullptr)
+                return on.memory().accumulate(in, rank, offset, how, shape...), weft::request();
+            return visit_bytes(*old, there.size(), [&](auto&& out) {
+                return on.memory().ifetch_accumulate(in, out, rank, offset, how, shape...);
+            });
         });
     });
 }
 
 // Pairs with padding go through an array of them.
-void update_pairs(window& on, target_bytes there, weft::accumulation how, const datatype& pair, const buffer* operands, const buffer* old) {
+void update_pairs(window& on, target_bytes there, weft::accumulation how, const datatype& pair,
+                  const buffer* operands, const buffer* old) {
     const MPI_Count count = static_cast<MPI_Count>(there.size()) / pair.size;
     std::vector<std::byte> padded(static_cast<std::size_t>(count * pair.declared.extent));
     const buffer pairs(padded.data(), count, pair);
     if (operands != nullptr) pairs.unpack(operands->packed());
     if (old != nullptr) require_room(there.size(), old->bytes());
     there.pad(pair);
-    there.visit([&](int rank, std::size_t offset, const auto&... shape) { on.memory().fetch_accumulate(padded, padded, rank, offset, how, shape...); });
+    there.visit([&](int rank, std::size_t offset, const auto&... shape) {
+        on.memory().fetch_accumulate(padded, padded, rank, offset, how, shape...);
+    });
     if (old != nullptr) old->unpack(pairs.packed());
 }
 
-weft::request start_update(window& on, int target, MPI_Aint displacement, in::count count, const datatype& type, const operation& op, const buffer* operands, const buffer* old) {
-    const target_bytes there(on, target, displacement, count, type, operands != nullptr ? std::optional(operands->bytes()) : std::nullopt);
+weft::request start_update(window& on, int target, MPI_Aint displacement, in::count count,
+                           const datatype& type, const operation& op, const buffer* operands,
+                           const buffer* old) {
+    const target_bytes there(on, target, displacement, count, type,
+                             operands != nullptr ? std::optional(operands->bytes()) : std::nullopt);
     if (there.empty()) return {};
     const weft::accumulation how = accumulation_of(op, type);
     for (const buffer* each : {operands, old})
@@ -144,7 +179,9 @@ weft::request start_update(window& on, int target, MPI_Aint displacement, in::co
 
 // ---- The calls. What is pending is left to the next flush, or else to a request.
 
-void conclude(window& on, int target, weft::request pending) { on.epochs().track(target, std::move(pending)); }
+void conclude(window& on, int target, weft::request pending) {
+    on.epochs().track(target, std::move(pending));
+}
 
 void conclude(window& on, int /*target*/, weft::request pending, MPI_Request& made) {
     made = publish_operation(on.ranks->home(), on.bits(), std::move(pending));
@@ -152,49 +189,65 @@ void conclude(window& on, int /*target*/, weft::request pending, MPI_Request& ma
 
 template <class... Request>
 struct calls {
-    static void put(const void* address, in::count count, const datatype& type, int target, MPI_Aint displacement, in::count target_count, const datatype& target_type,
-                    window& on, Request... made) {
+    static void put(const void* address, in::count count, const datatype& type, int target,
+                    MPI_Aint displacement, in::count target_count, const datatype& target_type, window& on,
+                    Request... made) {
         const buffer own(address, count, type);
         const target_bytes there(on, target, displacement, target_count, target_type, own.bytes());
         there.visit([&](int rank, std::size_t offset, const auto&... shape) {
-            visit_bytes(own, there.size(), [&](const auto& in) { on.memory().put(in, rank, offset, shape...); });
+            visit_bytes(own, there.size(),
+                        [&](const auto& in) { on.memory().put(in, rank, offset, shape...); });
         });
         ((made = completed_request), ...);
     }
 
-    static void get(void* address, in::count count, const datatype& type, int target, MPI_Aint displacement, in::count target_count, const datatype& target_type,
-                    window& on, Request... made) {
+    static void get(void* address, in::count count, const datatype& type, int target, MPI_Aint displacement,
+                    in::count target_count, const datatype& target_type, window& on, Request... made) {
         const buffer own(address, count, type);
         const target_bytes there(on, target, displacement, target_count, target_type);
         conclude(on, target, there.visit([&](int rank, std::size_t offset, const auto&... shape) {
-            return visit_bytes(own, there.size(), [&](auto&& out) { return on.memory().iget(out, rank, offset, shape...); });
-        }), made...);
+            return visit_bytes(own, there.size(),
+                               [&](auto&& out) { return on.memory().iget(out, rank, offset, shape...); });
+        }),
+                 made...);
     }
 
-    static void accumulate(const void* address, in::count count, const datatype& type, int target, MPI_Aint displacement, in::count target_count,
-                           const datatype& target_type, const operation& op, window& on, Request... made) {
+    static void accumulate(const void* address, in::count count, const datatype& type, int target,
+                           MPI_Aint displacement, in::count target_count, const datatype& target_type,
+                           const operation& op, window& on, Request... made) {
         if (op.handle() == MPI_NO_OP) refuse(MPI_ERR_OP, "MPI_NO_OP is for the calls that fetch");
         const buffer operands(address, count, type);
-        conclude(on, target, start_update(on, target, displacement, target_count, target_type, op, &operands, nullptr), made...);
+        conclude(on, target,
+                 start_update(on, target, displacement, target_count, target_type, op, &operands, nullptr),
+                 made...);
     }
 
     // MPI_NO_OP ignores the first three.
-    static void get_accumulate(const void* address, MPI_Count count, MPI_Datatype type, void* result, in::count result_count, const datatype& result_type, int target,
-                               MPI_Aint displacement, in::count target_count, const datatype& target_type, const operation& op, window& on, Request... made) {
+    static void get_accumulate(const void* address, MPI_Count count, MPI_Datatype type, void* result,
+                               in::count result_count, const datatype& result_type, int target,
+                               MPI_Aint displacement, in::count target_count, const datatype& target_type,
+                               const operation& op, window& on, Request... made) {
         const buffer old(result, result_count, result_type);
         std::optional<buffer> operands;
         if (op.handle() != MPI_NO_OP) operands.emplace(address, count, require<datatype>(type));
-        conclude(on, target, start_update(on, target, displacement, target_count, target_type, op, operands ? &*operands : nullptr, &old), made...);
+        conclude(on, target,
+                 start_update(on, target, displacement, target_count, target_type, op,
+                              operands ? &*operands : nullptr, &old),
+                 made...);
     }
 };
 
-void fetch_and_op(const void* operand, void* result, const datatype& type, int target, MPI_Aint displacement, const operation& op, window& on) {
+void fetch_and_op(const void* operand, void* result, const datatype& type, int target, MPI_Aint displacement,
+                  const operation& op, window& on) {
     if (!type.is_predefined()) refuse(MPI_ERR_TYPE, "this call needs a predefined datatype");
-    calls<>::get_accumulate(operand, 1, type.handle(), result, 1, type, target, displacement, 1, type, op, on);
+    calls<>::get_accumulate(operand, 1, type.handle(), result, 1, type, target, displacement, 1, type, op,
+                            on);
 }
 
-void compare_and_swap(const void* desired, const void* expected, void* result, const datatype& type, int target, MPI_Aint displacement, window& on) {
-    if (!type.is_predefined() || type.scalar >= scalar_kind::real || type.size > 8) refuse(MPI_ERR_TYPE, "this call needs an integer, a logical or a byte");
+void compare_and_swap(const void* desired, const void* expected, void* result, const datatype& type,
+                      int target, MPI_Aint displacement, window& on) {
+    if (!type.is_predefined() || type.scalar >= scalar_kind::real || type.size > 8)
+        refuse(MPI_ERR_TYPE, "this call needs an integer, a logical or a byte");
     const buffer next(desired, 1, type), guess(expected, 1, type), old(result, 1, type);
     const target_bytes there(on, target, displacement, 1, type);
     if (there.empty()) return;
@@ -202,7 +255,9 @@ void compare_and_swap(const void* desired, const void* expected, void* result, c
         Word compared = 0;
         std::memcpy(&wanted, next.start(), sizeof(Word));
         std::memcpy(&compared, guess.start(), sizeof(Word));
-        const Word found = there.visit([&](int rank, std::size_t offset, const auto&... /*none*/) { return on.memory().compare_exchange(compared, wanted, rank, offset); });
+        const Word found = there.visit([&](int rank, std::size_t offset, const auto&... /*none*/) {
+            return on.memory().compare_exchange(compared, wanted, rank, offset);
+        });
         std::memcpy(old.start(), &found, sizeof(Word));
     };
     switch (type.size) {

@@ -17,7 +17,8 @@ public:
     void acquire(int target, lock_kind kind) {
         const std::uint64_t before = counts_.fetch_add(unit(kind), target, asked);
         const auto has_turn = [&](std::uint64_t gone) {
-            return kind == lock_kind::exclusive ? gone == before : static_cast<std::uint32_t>(gone - before) == 0;
+            return kind == lock_kind::exclusive ? gone == before
+                                                : static_cast<std::uint32_t>(gone - before) == 0;
         };
         std::uint64_t seen = counts_.load(target, released);
         weft::request reading;
@@ -36,7 +37,9 @@ private:
     // Each counts writers in its lower half, and readers in its upper.
     enum word : std::size_t { asked, released, words };
 
-    static std::uint64_t unit(lock_kind kind) noexcept { return kind == lock_kind::exclusive ? 1 : std::uint64_t{1} << 32; }
+    static std::uint64_t unit(lock_kind kind) noexcept {
+        return kind == lock_kind::exclusive ? 1 : std::uint64_t{1} << 32;
+    }
 
     weft::window<std::uint64_t> counts_;
 };

@@ -63,6 +63,9 @@ TEST_CASE("groups are ordered sets") {
         MUST(MPI_Comm_create_group(MPI_COMM_WORLD, first_two, 3, &again));
         CHECK((test::rank(pair) == 1 - test::rank() && comparison(pair, again) == MPI_CONGRUENT));
         MPI_Comm_free(&again);
+        MUST(MPI_Comm_create_from_group(first_two, "pair", MPI_INFO_NULL, MPI_ERRORS_RETURN, &again));
+        CHECK(comparison(pair, again) == MPI_CONGRUENT);
+        MPI_Comm_free(&again);
         MPI_Comm_free(&pair);
     }
     for (MPI_Group* each : {&world, &first_two, &even}) MUST(MPI_Group_free(each));
@@ -125,7 +128,9 @@ TEST_CASE("attributes are copied and deleted by their callbacks, also after thei
     CHECK((found == 1 && value == &deleted[1]));
     CHECK_CLASS(MPI_Type_set_attr(MPI_INT, key, nullptr), MPI_ERR_KEYVAL);
     CHECK_CLASS(MPI_Comm_set_attr(first, MPI_TAG_UB, nullptr), MPI_ERR_KEYVAL);
+    int same_key = key;
     MUST(MPI_Comm_free_keyval(&key));
+    MUST(MPI_Comm_free_keyval(&same_key));
     MPI_Comm_free(&second);
     CHECK(deleted == std::array{0, 1});
     MPI_Comm_free(&first);
@@ -140,6 +145,8 @@ TEST_CASE("each rank has its own name for a predefined datatype") {
     int length = 0;
     MPI_Type_get_name(MPI_WCHAR, name.data(), &length);
     CHECK(name.data() == own);
+    MUST(MPI_Type_get_name(MPI_DATATYPE_NULL, name.data(), &length));
+    CHECK(name.data() == std::string("MPI_DATATYPE_NULL"));
 }
 
 TEST_CASE("an info object keeps keys in order, and cuts values to the room") {

@@ -101,6 +101,11 @@ TEST_CASE("a file's errors have their classes") {
     CHECK_CLASS(MPI_File_write_at(file, -1, &value, 1, MPI_INT, MPI_STATUS_IGNORE), MPI_ERR_ARG);
     CHECK_CLASS(MPI_File_set_view(file, 0, MPI_INT, MPI_INT, "external32", MPI_INFO_NULL),
                 MPI_ERR_UNSUPPORTED_DATAREP);
+    MPI_Datatype backwards = MPI_DATATYPE_NULL;
+    MPI_Type_create_indexed_block(2, 1, std::array{1, 0}.data(), MPI_INT, &backwards);
+    MPI_Type_commit(&backwards);
+    CHECK_CLASS(MPI_File_set_view(file, 0, MPI_INT, backwards, "native", MPI_INFO_NULL), MPI_ERR_IO);
+    MPI_Type_free(&backwards);
     MUST(MPI_File_preallocate(file, 100));
     MUST(MPI_File_close(&file));
     CHECK_CLASS(open(MPI_MODE_RDWR | MPI_MODE_CREATE | MPI_MODE_EXCL), MPI_ERR_FILE_EXISTS);

@@ -112,6 +112,7 @@ TEST_CASE("MPI_PROC_NULL sends and receives nothing") {
     MUST(MPI_Sendrecv_replace(&value, 1, MPI_INT, MPI_PROC_NULL, 0, MPI_PROC_NULL, 0, MPI_COMM_WORLD,
                               &status));
     CHECK((value == 7 && status.MPI_SOURCE == MPI_PROC_NULL && status.MPI_TAG == MPI_ANY_TAG));
+    MUST(MPI_Send(nullptr, 0, MPI_DATATYPE_NULL, MPI_PROC_NULL, 0, MPI_COMM_WORLD));
     MPI_Message none = MPI_MESSAGE_NULL;
     MUST(MPI_Mprobe(MPI_PROC_NULL, 0, MPI_COMM_WORLD, &none, MPI_STATUS_IGNORE));
     CHECK(none == MPI_MESSAGE_NO_PROC);

@@ -156,6 +156,9 @@ WEFT_MPI_CALL(Comm_split, MPI_Comm, int color, int key, MPI_Comm* made);
 WEFT_MPI_CALL(Comm_split_type, MPI_Comm, int split_type, int key, MPI_Info, MPI_Comm* made);
 WEFT_MPI_CALL(Intercomm_create, MPI_Comm local, int local_leader, MPI_Comm peers, int remote_leader, int tag,
               MPI_Comm* made);
+WEFT_MPI_CALL(Comm_create_from_group, MPI_Group, const char* tag, MPI_Info, MPI_Errhandler, MPI_Comm* made);
+WEFT_MPI_CALL(Intercomm_create_from_groups, MPI_Group local, int local_leader, MPI_Group remote,
+              int remote_leader, const char* tag, MPI_Info, MPI_Errhandler, MPI_Comm* made);
 WEFT_MPI_CALL(Intercomm_merge, MPI_Comm, int high, MPI_Comm* made);
 WEFT_MPI_CALL(Comm_free, MPI_Comm*);
 WEFT_MPI_CALL(Comm_disconnect, MPI_Comm*);
@@ -306,6 +309,22 @@ WEFT_MPI_CALL(File_read_ordered_end, MPI_File, void* buffer, MPI_Status*);
 WEFT_MPI_CALL(File_write_all_end, MPI_File, const void* buffer, MPI_Status*);
 WEFT_MPI_CALL(File_write_at_all_end, MPI_File, const void* buffer, MPI_Status*);
 WEFT_MPI_CALL(File_write_ordered_end, MPI_File, const void* buffer, MPI_Status*);
+
+/* ---- Names that MPI 3 removed, and old programs still use */
+
+typedef MPI_Comm_errhandler_function MPI_Handler_function;
+WEFT_MPI_CALL(Errhandler_create, MPI_Handler_function*, MPI_Errhandler*);
+WEFT_MPI_CALL(Errhandler_set, MPI_Comm, MPI_Errhandler);
+WEFT_MPI_CALL(Errhandler_get, MPI_Comm, MPI_Errhandler*);
+WEFT_MPI_CALL(Address, const void* location, MPI_Aint* address);
+WEFT_MPI_CALL(Type_extent, MPI_Datatype, MPI_Aint* extent);
+WEFT_MPI_CALL(Type_lb, MPI_Datatype, MPI_Aint* lower);
+WEFT_MPI_CALL(Type_ub, MPI_Datatype, MPI_Aint* upper);
+WEFT_MPI_CALL(Type_hvector, int count, int length, MPI_Aint stride, MPI_Datatype old, MPI_Datatype* made);
+WEFT_MPI_CALL(Type_hindexed, int count, const int lengths[], const MPI_Aint offsets[], MPI_Datatype old,
+              MPI_Datatype* made);
+WEFT_MPI_CALL(Type_struct, int count, const int lengths[], const MPI_Aint offsets[],
+              const MPI_Datatype types[], MPI_Datatype* made);
 
 /* ---- Handles as integers */
 

@@ -21,10 +21,6 @@ WEFT_MPI_UNSUPPORTED(Session_set_errhandler, MPI_COMM_NULL, MPI_Session, MPI_Err
 WEFT_MPI_UNSUPPORTED(Session_get_errhandler, MPI_COMM_NULL, MPI_Session, MPI_Errhandler*)
 WEFT_MPI_UNSUPPORTED(Session_call_errhandler, MPI_COMM_NULL, MPI_Session, int)
 WEFT_MPI_UNSUPPORTED(Group_from_session_pset, MPI_COMM_NULL, MPI_Session, const char*, MPI_Group*)
-WEFT_MPI_UNSUPPORTED(Comm_create_from_group, MPI_COMM_NULL, MPI_Group, const char*, MPI_Info, MPI_Errhandler,
-                     MPI_Comm*)
-WEFT_MPI_UNSUPPORTED(Intercomm_create_from_groups, MPI_COMM_NULL, MPI_Group, int, MPI_Group, int, const char*,
-                     MPI_Info, MPI_Errhandler, MPI_Comm*)
 
 /* ---- Spawning and ports */
 
