@@ -69,6 +69,7 @@ void annotations::erase(handle_bits owner, const keyval& key) {
 // A callback may set others, or delete them.
 void annotations::clear(handle_bits owner) {
     for (std::vector left = attributes(); !left.empty(); left = attributes())
+        // NOLINTNEXTLINE(modernize-loop-convert): Clang 14 has no views
         for (auto each = left.rbegin(); each != left.rend(); ++each) erase(owner, *each->key);
 }
 

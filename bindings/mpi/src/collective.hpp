@@ -130,6 +130,7 @@ inline int checked_root(int root, const communicator& on) {
 
 // The nonblocking and persistent entries of `function`, which is a template of the parameters that follow the
 // communicator. They have one and two more than the blocking call.
+// NOLINTBEGIN(bugprone-macro-parentheses): the name of a template
 #define WEFT_MPI_REQUEST_ENTRIES(blocking, nonblocking, arity_1, arity_2, function) \
     WEFT_MPI_COUNTED_ENTRY(nonblocking, arity_1, function<MPI_Request&>);           \
     WEFT_MPI_COUNTED_ENTRY(blocking##_init, arity_2, function<const info*, MPI_Request&>)
@@ -138,3 +139,4 @@ inline int checked_root(int root, const communicator& on) {
 #define WEFT_MPI_COLLECTIVE_ENTRIES(blocking, nonblocking, arity, arity_1, arity_2, function) \
     WEFT_MPI_COUNTED_ENTRY(blocking, arity, function<>);                                      \
     WEFT_MPI_REQUEST_ENTRIES(blocking, nonblocking, arity_1, arity_2, function)
+// NOLINTEND(bugprone-macro-parentheses)

@@ -37,7 +37,7 @@ template <class Parameter, class Argument>
 [[gnu::always_inline]] inline Parameter convert(Argument argument, [[maybe_unused]] std::size_t position) {
     using target = std::remove_cv_t<std::remove_pointer_t<std::remove_reference_t<Parameter>>>;
     if constexpr (std::is_same_v<Parameter, Argument>)
-        return argument;
+        return argument;  // NOLINT(bugprone-branch-clone): the others convert
     else if constexpr (handled<target> && std::is_pointer_v<Parameter>)
         return argument == null_handle<Argument> ? nullptr : &require<target>(argument);
     else if constexpr (handled<target>)

@@ -4,8 +4,10 @@
 namespace weft_mpi {
 
 error_handler* error_handler::predefined(handle_bits bits) noexcept {
+    // NOLINTBEGIN(bugprone-unhandled-exception-at-new): no error could be reported without them
     static const std::array all{new error_handler(MPI_ERRORS_ARE_FATAL), new error_handler(MPI_ERRORS_ABORT),
                                 new error_handler(MPI_ERRORS_RETURN)};
+    // NOLINTEND(bugprone-unhandled-exception-at-new)
     const handle_bits index = bits - bits_of(MPI_ERRORS_ARE_FATAL);
     return index < all.size() ? all[index] : nullptr;
 }

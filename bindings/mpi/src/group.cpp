@@ -8,7 +8,7 @@
 namespace weft_mpi {
 
 group* group::predefined(handle_bits bits) noexcept {
-    static group& empty = *new group;
+    static group& empty = *new group;  // NOLINT(bugprone-unhandled-exception-at-new)
     return bits == empty.bits() ? &empty : nullptr;
 }
 
