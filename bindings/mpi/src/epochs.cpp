@@ -39,21 +39,30 @@ void epochs::admit_slowly(int target) {
 }
 
 // Where threads call at once, one's flush could not wait for a get that another is waiting for.
-void epochs::track(int target, weft::request get) {
-    if (get.done() || ranks_.home().thread_level == MPI_THREAD_MULTIPLE)
+std::shared_ptr<weft::request> epochs::track(int target, weft::request get) {
+    if (get.done() || ranks_.home().thread_level == MPI_THREAD_MULTIPLE) {
         get.wait();
-    else
-        gets_.emplace_back(target, std::move(get));
+        return nullptr;
+    }
+    // A program that waits for requests need never flush. Sweeping at each doubling costs a constant for
+    // each.
+    if (gets_.size() >= next_sweep_) {
+        std::erase_if(gets_, [](const auto& each) {
+            std::error_code failure;
+            return each.second->done() && (each.second->wait(failure), !failure);
+        });
+        next_sweep_ = 2 * gets_.size() + 1;
+    }
+    return gets_.emplace_back(target, std::make_shared<weft::request>(std::move(get))).second;
 }
 
 void epochs::finish_accesses(std::optional<int> target, bool remotely) {
     if (!gets_.empty()) {
-        std::vector<weft::request> due;
-        const auto is_due = [&](const auto& each) { return !target || each.first == *target; };
-        for (auto& each : gets_)
-            if (is_due(each)) due.push_back(std::move(each.second));
-        std::erase_if(gets_, is_due);
-        weft::wait_all(due);
+        const auto first = std::partition(gets_.begin(), gets_.end(),
+                                          [&](const auto& each) { return target && each.first != *target; });
+        const decltype(gets_) due(first, gets_.end());
+        gets_.erase(first, gets_.end());
+        for (const auto& each : due) each.second->wait();
     }
     if (remotely) target && !one_holder_ ? memory_.flush(*target) : memory_.flush();
 }

@@ -19,8 +19,8 @@ public:
         if (holds_[target] < hold::unchecked && !fenced_) admit_slowly(target);
     }
 
-    // Takes over a get, until its target is flushed.
-    void track(int target, weft::request get);
+    // Keeps a get for the next flush of its target. Null if it is done.
+    std::shared_ptr<weft::request> track(int target, weft::request get);
 
     void fence(int assertion);
     void post(const group& origins, int assertion);
@@ -60,7 +60,8 @@ private:
     std::mutex late_locks_;
     std::optional<std::vector<int>> targets_;             // from MPI_Win_start
     std::optional<std::vector<weft::request>> exposure_;  // the notices of MPI_Win_post, both ways
-    std::vector<std::pair<int, weft::request>> gets_;
+    std::vector<std::pair<int, std::shared_ptr<weft::request>>> gets_;
+    std::size_t next_sweep_ = 0;
 };
 
 }  // namespace weft_mpi

@@ -177,14 +177,27 @@ weft::request start_update(window& on, int target, MPI_Aint displacement, in::co
     return {};
 }
 
-// ---- The calls. What is pending is left to the next flush, or else to a request.
+// ---- The calls. What is pending is left to the next flush, and to their request if they have one.
+
+class pending_get final : public request {
+public:
+    pending_get(const window& on, std::shared_ptr<weft::request> get)
+        : request(on.ranks->home(), on.bits()), get_(std::move(get)) {}
+
+    weft::request* pending() override { return first_pending({get_.get(), 1}); }
+    void finish(MPI_Status* status) override { finish_transfer(*get_, {}, status); }
+
+private:
+    std::shared_ptr<weft::request> get_;
+};
 
 void conclude(window& on, int target, weft::request pending) {
     on.epochs().track(target, std::move(pending));
 }
 
-void conclude(window& on, int /*target*/, weft::request pending, MPI_Request& made) {
-    made = publish_operation(on.ranks->home(), on.bits(), std::move(pending));
+void conclude(window& on, int target, weft::request pending, MPI_Request& made) {
+    auto get = on.epochs().track(target, std::move(pending));
+    made = get ? request::publish(std::make_unique<pending_get>(on, std::move(get))) : completed_request;
 }
 
 template <class... Request>

@@ -142,7 +142,10 @@ TEST_CASE("accumulates are atomic, also on pairs with padding") {
                                  1, MPI_DOUBLE_INT, MPI_NO_OP, handle, &request));
         MUST(MPI_Wait(&request, MPI_STATUS_IGNORE));
         CHECK((best.value == 2.0 && best.index == 1));
+        MUST(MPI_Rget(&ticket, 1, MPI_INT, 0, window.at(0, 0), 1, MPI_INT, handle, &request));
         MUST(MPI_Win_unlock_all(handle));
+        CHECK(ticket == size);  // the unlock has completed it
+        MUST(MPI_Wait(&request, MPI_STATUS_IGNORE));
     });
 }
 
