@@ -170,6 +170,7 @@ TEST_CASE("a claim that is kept shows in a deadlock's report, and may outlive it
     CHECK(stuck == weft::errc::deadlock);
     CHECK(stuck.says("waits in claim on world for tag 4 from rank 0"));
     CHECK(stuck.says("has not received tag 4 from rank 0"));
+    CHECK(stuck.says("(4 bytes, claimed)"));
     CHECK(kept.status().tag == 4);
 }
 

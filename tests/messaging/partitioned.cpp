@@ -286,6 +286,23 @@ TEST_CASE("a partitioned send that is destroyed amid a round fails the job, and 
     CHECK(ended.says("destroyed before all its parts were ready"));
 }
 
+TEST_CASE("dropping a round's request fails the job if a part is missing, and waits if none is") {
+    for (const std::size_t ready : {0, 1, 2}) {
+        const std::array out{1, 2};
+        std::array in{0, 0};
+        const failure ended = failure_of([&] {
+            on_threads(2, [&](comm& world) {
+                if (world.rank() == 1) return void(partitioned_recv(world, in, 1, 0).start().wait());
+                partitioned_send send(world, out, 2, 1);
+                const weft::request forgotten = send.start();
+                for (std::size_t part = 0; part < ready; ++part) send.ready(part);
+            });
+        });
+        CHECK((ready == 2 ? in == out
+                          : ended.says("its request was destroyed before all its parts were ready")));
+    }
+}
+
 TEST_CASE("with checking, the elements of a partitioned message must fit") {
     endpoint_set endpoints(weft::bootstrap{}, 1, {.checking = true});
     agent me(endpoints[0]);

@@ -80,13 +80,13 @@ private:
 
     void on_round_end() noexcept override { close(); }
 
-    void on_release() noexcept override {
+    // To wait for the missing parts might be to wait for ever, and no deadlock could be proven.
+    void on_destruction(const char* what) noexcept override {
         marks.await_markers();
         if (!open_ || marks.all()) return;
         const errc code = std::uncaught_exceptions() > 0 ? errc::aborted : errc::invalid_argument;
-        cause why{
-            code,
-            comm.site(seen_.name).failure(code, "it was destroyed before all its parts were ready").what()};
+        const std::string words = text(what, " was destroyed before all its parts were ready");
+        cause why{code, comm.site(seen_.name).failure(code, words).what()};
         code == errc::aborted ? at.job().halt(std::move(why)) : at.job().fail(std::move(why));
     }
 

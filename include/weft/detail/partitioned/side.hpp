@@ -46,7 +46,7 @@ public:
 
     // From any thread. A handshake goes on without its handle, so that later ones still match in order.
     void release() noexcept {
-        on_release();
+        on_destruction("it");
         const std::shared_ptr<partitioned_side> last = std::move(for_handle_);
     }
 
@@ -91,8 +91,8 @@ protected:
     virtual void begin_round() noexcept = 0;
     virtual bool advance_round() = 0;  // once connected
     virtual void on_round_end() noexcept {}
-    virtual void on_release() noexcept {}
-    virtual void describe_wait(wait_description&) const = 0;  // from any thread
+    virtual void on_destruction(const char* /*what*/) noexcept {}  // of the handle, or of a pending request
+    virtual void describe_wait(wait_description&) const = 0;       // from any thread
 
     // From any thread.
     void require_part(const char* name, std::size_t part) const {
@@ -156,6 +156,7 @@ private:
     public:
         explicit round(partitioned_side& of) : operation(&of.at), side_(of.shared_from_this()) {}
         void describe_wait(wait_description& into) const override { side_->describe_wait(into); }
+        bool withdraw_dropped() noexcept override { return side_->on_destruction("its request"), false; }
 
     private:
         std::shared_ptr<partitioned_side> side_;
