@@ -131,7 +131,8 @@ private:
     [[gnu::cold]] static wave_sum settle(endpoint_core& at, std::uint64_t serial) noexcept {
         const thread_state* me = &thread_state::get();
         const bool kept = at.held_by(me);
-        if (at.level() != thread_level::funneled || at.open_groups != 0 || (!kept && !at.try_hold(me)))
+        if (at.level() != thread_level::funneled || at.operations_awaiting_threads != 0 ||
+            (!kept && !at.try_hold(me)))
             return doubt;
         const bool idle = !at.drive(me) && at.settled();
         const traffic_count counts = at.traffic() + activity(at.activity() + serial);

@@ -69,13 +69,13 @@ private:
         untaken_ = parts;
         polled_at_ = clock::time_point{};
         helped_at_ = now;
-        ++at.open_groups;
+        ++at.operations_awaiting_threads;
         open_ = true;
     }
 
     // No thread that weft does not know of has anything left to do, so a deadlock can be proven again.
     void close() noexcept {
-        if (open_.exchange(false)) --at.open_groups;
+        if (open_.exchange(false)) --at.operations_awaiting_threads;
     }
 
     void on_round_end() noexcept override { close(); }

@@ -211,9 +211,9 @@ public:
     }
 
     comm_directory comms;
-    // Operations that a thread other than its agents may yet advance: a member of a group, one that a
-    // composite waits for, or one with a part that is not ready.
-    std::atomic<int> open_groups{0};
+    // They may await a thread that is no agent here, so no deadlock can be proven: a group's call, a
+    // composite with an event or a generalized request, or a partitioned send with a part that is not ready.
+    std::atomic<int> operations_awaiting_threads{0};
 
 protected:
     bool counted(bool advanced) noexcept { return activity_ += std::uint64_t{advanced}, advanced; }

@@ -58,7 +58,7 @@ public:
 
     group_call(int size, std::shared_ptr<engine> owner) : missing_(size), owner_(std::move(owner)) {
         members_.reserve(static_cast<std::size_t>(size));
-        ++owner_->open_groups;
+        ++owner_->operations_awaiting_threads;
     }
 
     gate state() const noexcept { return gate_; }
@@ -78,7 +78,7 @@ public:
         work_ = std::move(work);
         keep_alive_ = shared_from_this();
         delegated_ = delegated;
-        owner_->open_groups += int{delegated};
+        owner_->operations_awaiting_threads += int{delegated};
         tasks_.sleepers.notify();  // members that already sleep must now watch the endpoint too
     }
 
@@ -119,7 +119,8 @@ private:
     void arrive(int members) noexcept {
         missing_ -= members;
         if (missing_ <= 0) {
-            if (gate_.exchange(fault_ ? gate::broken : gate::open) == gate::closed) --owner_->open_groups;
+            if (gate_.exchange(fault_ ? gate::broken : gate::open) == gate::closed)
+                --owner_->operations_awaiting_threads;
             owner_->notify();
         }
         conclude();
@@ -129,7 +130,7 @@ private:
         std::shared_ptr<group_call> last;
         const std::scoped_lock lock(mutex_);
         last = std::move(keep_alive_);
-        if (delegated_.exchange(false)) owner_->end_delegation(), --owner_->open_groups;
+        if (delegated_.exchange(false)) owner_->end_delegation(), --owner_->operations_awaiting_threads;
         conclude();
     }
 

@@ -107,7 +107,7 @@ private:
 
     // Meanwhile its endpoint is not at a standstill, whatever its agent waits for.
     void set_awaits_thread(bool awaits) noexcept {
-        if (awaits_thread_.exchange(awaits) != awaits) owner->open_groups += awaits ? 1 : -1;
+        if (awaits_thread_.exchange(awaits) != awaits) owner->operations_awaiting_threads += awaits ? 1 : -1;
     }
 
     // It first goes to the back, so that the collectives that it has started fail before it lets go of them.
