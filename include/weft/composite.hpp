@@ -8,7 +8,8 @@
 namespace weft {
 
 // comm::compose() runs one. Its steps are taken wherever its endpoint advances, whatever that is waiting for.
-// Like handlers, they count as the endpoint's agent, and may start nonblocking operations but not wait.
+// Like handlers, they count as the endpoint's agent, and may start nonblocking operations but not wait,
+// other than by destroying a request.
 //
 // If the job fails, no further step is taken. It is let go once its own requests have failed.
 class composite {

@@ -81,6 +81,49 @@ TEST_SUITE("alone") {
         });
     }
 
+    TEST_CASE("a step may destroy a pending request, while the operations after it end") {
+        on_threads(1, [](comm& world) {
+            int token = 0;
+            weft::request later;
+            const auto drop = [&] {
+                world.give(std::vector{1}, 0, 2);
+                (void)weft::make_request([&] { return later.done(); });
+                CHECK(failure_of([&] { world.barrier(); }).says("must not wait"));
+                return weft::request();
+            };
+            weft::request first = in_turn::start(world, {[&] { return world.irecv(token, 0, 1); }, drop});
+            later = in_turn::start(world, {[&] { return world.irecv(token, 0, 2); }});
+            world.send(1, 0, 1);
+            first.wait();
+            CHECK(later.done());
+        });
+    }
+
+    TEST_CASE("a composite outlasts a step that throws while a request is pending") {
+        on_threads(1, [](comm& world) {
+            const auto throws = [&world, kept = std::vector{7}]() -> weft::request {
+                try {
+                    const weft::request pending = world.issend(kept[0], 0);
+                    throw std::runtime_error("no way");
+                } catch (const std::runtime_error&) {
+                    CHECK(kept.at(0) == 7);
+                    throw;
+                }
+            };
+            const auto inner = [&] { return in_turn::start(world, {throws}); };
+            CHECK(failure_of([&] { in_turn::start(world, {inner}).wait(); }) == weft::errc::aborted);
+        });
+    }
+
+    TEST_CASE("a composite that awaits another endpoint's request ends the job") {
+        endpoint_set endpoints(weft::bootstrap{}, 2);
+        agent one(endpoints[0]);
+        agent two(endpoints[1]);
+        int value = 0;
+        weft::request mixed = in_turn::start(one.world(), {[&] { return two.world().irecv(value, 0); }});
+        CHECK(failure_of([&] { mixed.wait(); }).says("a request of another endpoint"));
+    }
+
     TEST_CASE("what a composite's result throws fails its request alone") {
         on_threads(1, [](comm& world) {
             char small = 0;

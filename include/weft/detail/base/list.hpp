@@ -31,11 +31,9 @@ public:
     T& front() noexcept { return static_cast<T&>(*end_.next_); }
     T& back() noexcept { return static_cast<T&>(*end_.previous_); }
 
-    // Null for the first.
-    T* before(T& item) noexcept {
-        hook* const previous = static_cast<hook&>(item).previous_;
-        return previous != &end_ ? static_cast<T*>(previous) : nullptr;
-    }
+    // Null for the first, and for the last.
+    T* before(T& item) noexcept { return item_at(static_cast<hook&>(item).previous_); }
+    T* after(T& item) noexcept { return item_at(static_cast<hook&>(item).next_); }
 
     void push_back(T& item) noexcept { link(item, end_); }
     void push_front(T& item) noexcept { link(item, *end_.next_); }
@@ -74,6 +72,8 @@ public:
     }
 
 private:
+    T* item_at(hook* node) noexcept { return node != &end_ ? static_cast<T*>(node) : nullptr; }
+
     static void link(hook& node, hook& before) noexcept {
         node.previous_ = before.previous_;
         node.next_ = &before;

@@ -138,7 +138,7 @@ public:
             return poll_halted();
         try {
             bool advanced = poll_transfers(how);
-            hooks_.for_each([&](progress_hook& each) { advanced |= each.advance(); });
+            if (!hooks_.empty()) advanced |= advance_hooks();
             if (due_ != nullptr) advanced |= std::exchange(due_, nullptr)->run();
             if (how == effort::thorough) thin_out();
             return advanced;
@@ -180,6 +180,7 @@ public:
             transfer& op = underway_.pop_front();
             op.fail(op.describe(why->code, why->text));
         }
+        ++hook_passes_;
         while (!hooks_.empty()) hooks_.front().abandon(*why);
         return true;
     }
@@ -298,6 +299,18 @@ private:
         return advanced;
     }
 
+    // A hook that runs the user's code may wait after all, in the destructor of a request. The passes within
+    // that can take any hook off the list, so this one then goes no further.
+    [[gnu::noinline]] bool advance_hooks() {
+        const unsigned pass = ++hook_passes_;
+        bool advanced = false;
+        for (progress_hook* next = &hooks_.front(); next != nullptr;) {
+            advanced |= std::exchange(next, hooks_.after(*next))->advance();
+            if (hook_passes_ != pass) return true;
+        }
+        return advanced;
+    }
+
     // It stops where the last transfer ends. A reply may be next, and is taken fastest by its own receive.
     [[gnu::always_inline]] bool poll_rings() {
         return router::poll_rings([this](detail::peer & from, const packet_header& header,
@@ -365,6 +378,7 @@ private:
     list<progress_hook> hooks_;
     service* due_ = nullptr;
     int warm_rounds_ = 0;
+    unsigned hook_passes_ = 0;
     local_rendezvous local_{*this, process.endpoints, process.lent};
     remote_rendezvous remote_{*this, *this, out, process.endpoints, process.lanes};
     bool failed_pending_ = false;

@@ -39,18 +39,22 @@ public:
         engine* entered_ = nullptr;
     };
 
-    // While the holder runs a handler of this endpoint.
+    // While the holder runs a handler of this endpoint. They nest if one destroys a request that is pending.
     class handling {
     public:
-        handling(engine& at, thread_state& me) noexcept : at_(at), me_(me) {
-            at.in_handler_ = me.in_handler = true;
-        }
+        handling(engine& at, thread_state& me) noexcept
+            : at_(at),
+              me_(me),
+              engine_was_(std::exchange(at.in_handler_, true)),
+              thread_was_(std::exchange(me.in_handler, true)) {}
         handling(handling&&) = delete;
-        ~handling() { at_.in_handler_ = me_.in_handler = false; }
+        ~handling() { at_.in_handler_ = engine_was_, me_.in_handler = thread_was_; }
 
     private:
         engine& at_;
         thread_state& me_;
+        const bool engine_was_;
+        const bool thread_was_;
     };
 
     using call_scope = basic_scope<true>;

@@ -72,17 +72,48 @@ private:
         } else if (!is_due()) {
             return false;
         }
-        awaited_.clear();
-        steps_->advance(awaited_);
+        if (!take_step()) return true;
+        if (awaited_.empty()) return end();
         set_awaits_thread(any_of(awaited_, outside));
-        if (first_step && !awaited_.empty() && steps_->ends_in_order()) queue_up();
-        if (!awaited_.empty()) return true;
+        if (first_step && steps_->ends_in_order()) queue_up();
+        return true;
+    }
+
+    // The user's code waits if it destroys a request that is pending. A job that fails meanwhile abandons
+    // this operation, which may then be destroyed. So it returns false, and touches no member, once that has
+    // halted.
+    bool take_step() {
+        const job_state& job = owner->job();
+        std::shared_ptr<composite> steps = steps_;
+        std::vector<request*> awaited = std::move(awaited_);
+        awaited.clear();
+        steps->advance(awaited);
+        if (job.halted()) return false;
+        if (!awaited.empty()) return require_own(awaited), awaited_ = std::move(awaited), true;
+
+        status outcome;
+        std::exception_ptr thrown;
         try {
-            result = steps_->result();
+            outcome = steps->result();
         } catch (...) {
-            set_error(std::current_exception());
+            thrown = std::current_exception();
         }
-        return end();
+        if (!job.halted()) steps_.reset(), steps.reset();
+        if (job.halted()) return false;
+        result = outcome;
+        set_error(std::move(thrown));
+        return true;
+    }
+
+    // Nothing would tell this endpoint that another's request has ended.
+    void require_own(const std::vector<request*>& awaited) const {
+        for (const request* each : awaited) {
+            if (each == nullptr)
+                refuse(comm_.site(name_), errc::invalid_argument, "it awaits a null request");
+            if (operation* const op = pending_of(each);
+                op != nullptr && op->owner != nullptr && op->owner != owner)
+                refuse(comm_.site(name_), errc::invalid_argument, "it awaits a request of another endpoint");
+        }
     }
 
     void queue_up() noexcept {
