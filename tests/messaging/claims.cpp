@@ -120,6 +120,22 @@ TEST_CASE("claims that are dropped in any order leave messages in the order of t
     });
 }
 
+TEST_CASE("a hundred thousand claims are dropped last to first, and keep their order") {
+    on_threads(1, [](comm& world) {
+        constexpr int count = 100'000;
+        std::vector<weft::message> claims;
+        for (int serial = 0; serial < count; ++serial) {
+            world.give(std::vector{serial}, 0);
+            claims.push_back(world.claim(0));
+        }
+        while (!claims.empty()) claims.pop_back();
+        int in_order = 0;
+        for (int serial = 0, got = -1; serial < count; ++serial)
+            world.recv(got, 0), in_order += got == serial ? 1 : 0;
+        CHECK(in_order == count);
+    });
+}
+
 TEST_CASE("a claim from no_rank is received at once, and one that is misused loses nothing") {
     on_threads(1, [](comm& world) {
         std::vector in{5};

@@ -110,15 +110,8 @@ public:
     static void forget(message& claimed) noexcept { list<message>::remove(claimed); }
 
     [[gnu::cold]] void put_back(message& claimed) {
-        for (unsigned pattern = 0; pattern < claimed.entries.size(); ++pattern) {
-            if (!indexed(pattern)) continue;
-            message::entry& entry = label(claimed, pattern);
-            message* earlier = messages_.front(entry.key) != nullptr ? arrivals_.before(claimed) : nullptr;
-            while (earlier != nullptr && (earlier->claimed() || earlier->entries[pattern].key != entry.key))
-                earlier = arrivals_.before(*earlier);
-            earlier != nullptr ? queue_table::insert_after(earlier->entries[pattern], entry)
-                               : messages_.push_front(entry);
-        }
+        for (unsigned pattern = 0; pattern < claimed.entries.size(); ++pattern)
+            if (indexed(pattern)) file_in_place(claimed, pattern);
     }
 
     void drain(auto take_receive, auto take_message) {
@@ -160,6 +153,24 @@ private:
     void file(message& kept, unsigned pattern, bool first) {
         message::entry& entry = label(kept, pattern);
         first ? messages_.push_front(entry) : messages_.push_back(entry);
+    }
+
+    // Beside the nearest message of its queue. Looking one way only would be quadratic in one order of calls.
+    void file_in_place(message& kept, unsigned pattern) {
+        message::entry& entry = label(kept, pattern);
+        const auto is_queued = [&](const message& other) {
+            return !other.claimed() && other.entries[pattern].key == entry.key;
+        };
+        const queue_node* const head = messages_.front(entry.key);
+        message* earlier = &kept;
+        message* later = &kept;
+        while (head != nullptr && (earlier = arrivals_.before(*earlier)) != nullptr) {
+            if (is_queued(*earlier)) return queue_table::insert_after(earlier->entries[pattern], entry);
+            if ((later = arrivals_.after(*later)) == nullptr) return messages_.push_back(entry);
+            if (&later->entries[pattern] == head) break;
+            if (is_queued(*later)) return queue_table::insert_after(*later->entries[pattern].previous, entry);
+        }
+        messages_.push_front(entry);
     }
 
     void unfile(message& kept) noexcept {
