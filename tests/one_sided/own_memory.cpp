@@ -148,4 +148,28 @@ TEST_CASE("a window refuses another constructor on some rank, and an any_buffer 
 }
 
 TEST_SUITE_END();
+
+TEST_CASE("detach returns though other memory is always being read" * doctest::test_suite("alone")) {
+    endpoint_set endpoints(weft::bootstrap{}, 1, {.thread_level = weft::thread_level::multiple});
+    agent me(endpoints[0]);
+    weft::window<std::byte> window(me.world(), weft::dynamic_memory);
+    bytes busy(4 << 20);
+    const std::size_t start = window.attach(busy);
+    std::atomic<int> reading = 0;
+    std::array<std::jthread, 4> readers;
+    for (std::jthread& each : readers) {
+        each = std::jthread([&](const std::stop_token& stop) {
+            const agent reader(endpoints[0]);
+            bytes copy(busy.size());
+            for (++reading; !stop.stop_requested();) window.get(copy, 0, start);
+        });
+    }
+    while (reading < std::ssize(readers)) std::this_thread::yield();
+    std::array<long, 1> idle{};
+    const std::size_t gone = window.attach(idle);
+    window.detach(idle.data());
+    CHECK(failure_of([&] { window.load<long>(0, gone); }) == weft::errc::out_of_bounds);
+    for (std::jthread& each : readers) each.request_stop();
+}
+
 }  // namespace test

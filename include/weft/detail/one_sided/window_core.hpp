@@ -15,16 +15,24 @@ public:
         : comm_(std::move(own)),
           kind_(wanted.kind),
           element_(wanted.element.size()),
-          table_(make_window(comm_, wanted)),
+          table_(window_table::of(core_)),
           segments_(table_->segments.data()) {
-        if (core_.ranks->in_one_process()) return;
-        core_.enter("window", [&] { remote_.emplace(at_, server_of(core_), core_.context, allocated()); });
+        try {
+            fill_table(comm_, wanted, *table_);
+            table_->filled = true;
+            if (core_.ranks->in_one_process()) return;
+            core_.enter("window",
+                        [&] { remote_.emplace(at_, server_of(core_), core_.context, allocated()); });
+        } catch (...) {
+            take_memory_back();  // a job may fail here after other ranks have begun to use it
+            throw;
+        }
     }
     window_core(window_core&&) = delete;
 
     // A window that other processes may still use goes to its endpoint, until they have let go.
     void retire() noexcept {
-        if (!allocated()) own_part().revoke(), await_loans();
+        take_memory_back();
         const auto keep = core_.keep_alive();
         remote_ ? at_.post_even_if_closed(*this) : delete this;
     }
@@ -286,8 +294,14 @@ private:
         refuse_access(name, why, core_.world_rank(rank));
     }
 
+    // Until the table is filled, only this rank's server can have taken one.
     void await_loans() const noexcept {
+        if (!table_->filled) return own_part().await_loans();
         for (const int rank : core_.ranks->local_ranks) segments_[rank].part->await_loans();
+    }
+
+    void take_memory_back() const noexcept {
+        if (!allocated() && segments_[core_.rank].part) own_part().revoke(), await_loans();
     }
 
     [[gnu::always_inline]] static void copy(direction way, const region& local, std::byte* start,
@@ -530,7 +544,7 @@ private:
     endpoint_core& at_ = core_.at;
     const window_kind kind_;
     const std::size_t element_;
-    std::shared_ptr<const window_table> table_;
+    const std::shared_ptr<window_table> table_;
     const window_table::segment* segments_;
     std::optional<remote_targets> remote_;  // if the window spans processes
     int accesses_ = 0;                      // that take rounds, and have not ended

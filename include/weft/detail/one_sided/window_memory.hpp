@@ -64,10 +64,17 @@ struct window_table {
         byte_view key{};                      // in another process; a rank unpacks it on first use
     };
 
+    // Of a communicator that is the window's alone.
+    static std::shared_ptr<window_table> of(const comm_core& comm) {
+        return comm.ranks->attachment<window_table>(
+            [&] { return std::make_shared<window_table>(comm.size); });
+    }
+
     explicit window_table(int ranks) : segments(static_cast<std::size_t>(ranks)) {}
 
     std::vector<segment> segments;
     byte_vector keys;
+    std::atomic<bool> filled{false};  // set before the first loan to any rank of this process
 };
 
 inline void run_on(const comm_handle& comm, const collective_arguments& call) {
@@ -181,27 +188,23 @@ inline void exchange_keys(const comm_handle& firsts, const std::vector<int>& loc
     }
 }
 
-// Collective, on a communicator that is the window's alone. If it fails on one rank, it throws on all.
-// Only each process's first rank does anything for every rank.
-inline std::shared_ptr<const window_table> make_window(const comm_handle& comm,
-                                                       const window_request& wanted) {
+// Collective. If it fails on one rank, it throws on all. Only each process's first rank does anything for
+// every rank.
+inline void fill_table(const comm_handle& comm, const window_request& wanted, window_table& table) {
     const comm_core& core = comm.core("window");
-    const auto table =
-        core.ranks->attachment<window_table>([&] { return std::make_shared<window_table>(core.size); });
-    window_table::segment& own = table->segments[static_cast<std::size_t>(core.rank)];
+    window_table::segment& own = table.segments[static_cast<std::size_t>(core.rank)];
     own.part = make_part(core, wanted);
     if (own.part) own.bytes = own.part->limit();
     if (own.part && own.part->memory) own.start = own.part->bytes.data();
     own.waiters = make_owned<word_waiters>(core.at);
 
     const std::uint64_t serial = agree_on_window(comm, wanted, own.part != nullptr);
-    if (core.ranks->in_one_process()) return table;
+    if (core.ranks->in_one_process()) return;
 
     core.enter("window", [&] { server_of(core).serve(core.context, own.part); });
     if (std::vector<std::size_t> counts; core.rank == core.ranks->local_ranks.front())
-        exchange_keys(first_ranks_of(core, serial, counts), core.ranks->local_ranks, *table);
+        exchange_keys(first_ranks_of(core, serial, counts), core.ranks->local_ranks, table);
     run_on(comm, {collective::barrier});
-    return table;
 }
 
 }  // namespace weft::detail

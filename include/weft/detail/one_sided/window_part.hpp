@@ -38,7 +38,11 @@ public:
     // Taken on the part of the rank that accesses, so that ranks write no line in common.
     class loan {
     public:
-        explicit loan(window_part& origin) noexcept : count_(origin.loans_) { ++count_; }
+        // Relaxed: either count will do.
+        explicit loan(window_part& origin) noexcept
+            : count_(origin.loans_[origin.next_count_.load(std::memory_order_relaxed)]) {
+            ++count_;
+        }
         loan(loan&&) = delete;
         ~loan() { count_.fetch_sub(1, std::memory_order_release); }  // pairs with the load in await_loans()
 
@@ -115,9 +119,11 @@ public:
 
     void revoke() noexcept { revoked_ = true; }
 
-    // A loan lasts for one copy, and never waits for another rank.
-    void await_loans() const noexcept {
-        while (loans_ != 0) std::this_thread::yield();
+    // A loan lasts for one copy, and never waits for another rank. But one may always be open, so new ones go
+    // to the count that is not awaited.
+    void await_loans() noexcept {
+        for (const unsigned count : {0U, 1U})
+            for (; loans_[count] != 0; std::this_thread::yield()) next_count_ = 1 - count;
     }
 
 private:
@@ -136,7 +142,8 @@ private:
     std::optional<update_lock> own_lock_;
     std::mutex attaching_;
     std::multiset<range> attached_;  // an empty one may be there twice
-    alignas(apart) std::atomic<int> loans_{0};
+    alignas(apart) std::array<std::atomic<int>, 2> loans_{};
+    std::atomic<unsigned> next_count_{0};
     alignas(apart) std::atomic<bool> revoked_{false};
 
 public:
