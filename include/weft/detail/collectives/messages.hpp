@@ -181,7 +181,7 @@ private:
 
     [[gnu::noinline]] void look_back(int from) const {
         for (std::uint32_t back = 1; back <= calls_looked_back; ++back)
-            if (at_.in.probe(key(from, *on_.oldest - back))) return audit();
+            if (at_.in.find(key(from, *on_.oldest - back)) != nullptr) return audit();
     }
 
     // Throws if an unmatched message is part of a call that has finished here, or shows that its sender has

@@ -60,11 +60,6 @@ public:
         return kept;
     }
 
-    std::optional<status> probe(const envelope& wanted) {
-        const message* const kept = find(wanted);
-        return kept != nullptr ? std::optional(kept->status()) : std::nullopt;
-    }
-
     // A claimed message is still the inbox's: it is buffered, reported and cleared like any other.
     void claim(early_message& kept) noexcept { matcher_.claim(kept); }
 
