@@ -51,7 +51,8 @@ public:
     request start() { return detail::start_round(core_.get()); }
 
     // From any thread: whether this part of the latest round may be used. If not, it makes one bounded round
-    // of progress, so a thread may spin on it. It throws the round's failure.
+    // of progress, so a thread may spin on it. It throws the round's failure. But after a start() in a
+    // handler or a composite's step, only the agent of a funneled endpoint can make that progress.
     bool arrived(std::size_t part) { return detail::has_arrived(core_.get(), part); }
 
 private:
