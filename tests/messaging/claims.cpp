@@ -120,7 +120,8 @@ TEST_CASE("claims that are dropped in any order leave messages in the order of t
     });
 }
 
-TEST_CASE("a hundred thousand claims are dropped last to first, and keep their order") {
+TEST_CASE("a hundred thousand claims are dropped last to first, and keep their order" *
+          doctest::test_suite("long")) {
     on_threads(1, [](comm& world) {
         constexpr int count = 100'000;
         std::vector<weft::message> claims;
