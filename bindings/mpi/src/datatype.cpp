@@ -119,7 +119,7 @@ std::array<datatype*, 256> make_predefined_types() {
     WEFT_BASIC(MPI_DOUBLE_PRECISION, real, double);
     WEFT_BASIC(MPI_REAL4, real, float);
     WEFT_BASIC(MPI_REAL8, real, double);
-    WEFT_BASIC(MPI_C_FLOAT_COMPLEX, complex, complex<float>);
+    WEFT_BASIC(MPI_C_COMPLEX, complex, complex<float>);
     WEFT_BASIC(MPI_C_DOUBLE_COMPLEX, complex, complex<double>);
     WEFT_BASIC(MPI_C_LONG_DOUBLE_COMPLEX, complex, complex<long double>);
     WEFT_BASIC(MPI_CXX_FLOAT_COMPLEX, complex, complex<float>);

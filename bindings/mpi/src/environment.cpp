@@ -49,8 +49,7 @@ void set_known(info& environment, std::string_view key, std::string_view value) 
 }
 
 // What is known before MPI_Init.
-info& make_environment() {
-    info& environment = *new info(MPI_INFO_ENV);
+info& describe_process(info& environment) {
     std::ifstream words("/proc/self/cmdline");
     std::string command, arguments;
     std::getline(words, command, '\0');
@@ -69,7 +68,8 @@ info& make_environment() {
 void get_hardware_info(MPI_Info& made) { made = info().publish_copy(); }
 
 void create_environment_info(int /*argc*/, char** /*argv*/, MPI_Info& made) {
-    made = require<info>(MPI_INFO_ENV).publish_copy();
+    info environment;
+    made = describe_process(environment).publish_copy();
 }
 
 void allocate(MPI_Aint size, const info* hints, out::pointer address) {
@@ -90,7 +90,7 @@ void deallocate(void* address) { std::free(address); }
 
 info* info::predefined(handle_bits bits) {
     if (bits != bits_of(MPI_INFO_ENV)) return nullptr;
-    static info& environment = make_environment();
+    static info& environment = describe_process(*new info(MPI_INFO_ENV));
     return &environment;
 }
 

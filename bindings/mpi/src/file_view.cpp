@@ -15,8 +15,12 @@ file_view::file_view(MPI_Offset displacement, const datatype& etype, const datat
     for (const datatype* each : {&etype, &filetype}) {
         if (each->actual.lower < 0 || each->declared.extent < 0)
             refuse(MPI_ERR_IO, "a datatype of the view has negative displacements");
-        if (writes && !each->bytes.shape.ascending())
-            refuse(MPI_ERR_IO, "a datatype of the view names a byte twice, or goes backwards");
+        if (each->bytes.shape.ascending()) continue;
+        if (writes) refuse(MPI_ERR_IO, "a datatype of the view names a byte twice, or goes backwards");
+        each->bytes.shape.for_each_run([last = std::size_t{0}](weft::shape::run next) mutable {
+            if (next.offset < std::exchange(last, next.offset))
+                refuse(MPI_ERR_IO, "a datatype of the view goes backwards");
+        });
     }
 }
 

@@ -151,7 +151,7 @@ void shared_query(window& of, int rank, MPI_Aint& size, out::count unit, out::po
     const std::span found = of.direct(of.checked_rank(rank));
     size = std::ssize(found);
     unit.set(of.unit_of(rank));
-    base.set(found.data());
+    base.set(found.empty() ? nullptr : found.data());
 }
 
 void get_group(const window& of, MPI_Group& found) { found = publish(of.ranks->local_group()); }
