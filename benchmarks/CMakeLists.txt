@@ -24,6 +24,14 @@ if(TARGET weft_mpich AND WEFT_mpich_VERSION VERSION_GREATER_EQUAL 4)
   add_benchmark(partitioned_mpich partitioned_mpi.cpp weft_mpich Threads::Threads)
 endif()
 
+if(TARGET weft::mpi_abi)
+  add_benchmark(mpi_peer_weft mpi_peer.cpp weft::mpi_abi)
+  target_compile_options(mpi_peer_weft PRIVATE -fPIC)
+  set_target_properties(mpi_peer_weft PROPERTIES CXX_LINKER_LAUNCHER "${PROJECT_BINARY_DIR}/bin/weft-mpicxx;--compiler"
+                                                 EXPORT_COMPILE_COMMANDS OFF)
+  add_dependencies(mpi_peer_weft weft_mpi)
+endif()
+
 # Any other MPI, by its compiler wrapper.
 if(DEFINED ENV{MPICXX})
   set(MPI_CXX_COMPILER $ENV{MPICXX})
