@@ -148,6 +148,22 @@ TEST_SUITE("ranks") {
         });
     }
 
+    TEST_CASE("file: a first nonblocking call that is refused fails on every rank, and the file goes on") {
+        on_every_rank([](comm& world) {
+            const folder here(world);
+            if (world.rank() == 0) store(here / "data", {1, 2, 3});
+            weft::file data(world, here / "data", file_mode::read);
+            const shape whole = shape::strided(1, 3, 0);
+            bytes buffer(3);
+            std::array writes{data.iwrite_all(buffer, whole), data.iwrite_all(buffer, whole)};
+            for (weft::request& each : writes)
+                CHECK(reason_of([&] { each.wait(); }) == std::errc::bad_file_descriptor);
+            data.iread_all(buffer, whole).wait();
+            CHECK(same(buffer, {1, 2, 3}));
+            world.barrier();
+        });
+    }
+
     TEST_CASE("file: after an abort no buffer is touched, and no draft is left") {
         const folder own;
         const intercepted slow([](system_call& /*call*/) { std::this_thread::sleep_for(2ms); });
@@ -186,6 +202,25 @@ TEST_CASE("file: a failed flush is not forgotten by a second commit" * doctest::
 }
 
 TEST_SUITE("faults") {
+    TEST_CASE("file: a draft that has lost a write stays refused if it cannot be emptied") {
+        const folder own;
+        const auto forbid_writing = [draft = own / ".data.weft-0"] {
+            const weft::detail::system_file readable(AT_FDCWD, draft, O_RDONLY);
+            for (const auto& each : std::filesystem::directory_iterator("/proc/self/fd"))
+                if (std::error_code none; equivalent(each.path(), draft, none))
+                    ::dup2(readable.number(), std::stoi(each.path().filename()));
+        };
+        const auto body = [&](comm& world) {
+            weft::file data(world, own / "data", file_mode::replace);
+            if (world.rank() == 3) failure_of([&] { data.write_at(UINT64_MAX, 1); });
+            if (world.rank() == 0) forbid_writing();
+            require_reason(std::errc::invalid_argument, [&] { data.resize(0); });
+            if (!failure_of([&] { data.commit(); }).says("an earlier write has failed"))
+                throw std::runtime_error("it was committed");
+        };
+        on_forked_ranks([] {}, body);
+    }
+
     TEST_CASE("file: a full disk fails on every rank, and leaves the old file and its room") {
         const folder here;
         constexpr int not_allowed = 77;

@@ -81,8 +81,10 @@ public:
             require_writable(*file_);
             if (bytes > largest_file) raise(errc::invalid_argument, "no file can have ", bytes, " bytes");
             if (file_->ranks.rank() == 0) shared.file.resize(bytes);
-            if (bytes == 0) shared.take_failed_write(true);
         });
+        if (bytes != 0) return;
+        // Only now do all know that what a failed write has left is gone.
+        in_each_process(file_call_kind::resize, [](process_file& shared) { shared.take_failed_write(true); });
     }
 
     void sync(file_call_kind kind) const {

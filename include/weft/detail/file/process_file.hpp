@@ -4,9 +4,8 @@
 #include <weft/detail/file/process_call.hpp>
 #include <weft/detail/file/replacement.hpp>
 
-#include <map>
-
 #include <deque>
+#include <map>
 
 namespace weft::detail {
 
@@ -96,22 +95,28 @@ private:
     }
 
     void start_next() {
-        if (sweeping_ || swept_ == calls_.size()) return;
-        const open_call& next = calls_[swept_];
-        if (next.arrived < ranks_ || !(next.admitted || next.unattended)) return;
-        if (swept_ == 0) unfinished_ = {};
-        if (swept_ != 0 && !may_go_ahead(next)) return;
-        unfinished_.add(next.bytes);
-        sweeping_ = true;
-        next.call->start([this] { on_swept(); });
+        while (!sweeping_ && swept_ != calls_.size()) {
+            const open_call& next = calls_[swept_];
+            if (next.arrived < ranks_ || !(next.admitted || next.unattended)) return;
+            if (swept_ == 0) unfinished_ = {};
+            if (swept_ != 0 && !may_go_ahead(next)) return;
+            unfinished_.add(next.bytes);
+            sweeping_ = true;
+            // One that was refused may have no worker: the thread is not started for it, or could not be.
+            next.call->failed() ? end_sweep() : next.call->start([this] { on_swept(); });
+        }
     }
 
     void on_swept() {
         const std::scoped_lock lock(mutex_);
+        end_sweep();
+        start_next();
+    }
+
+    void end_sweep() {
         sweeping_ = false;
         calls_[swept_++].call->for_leader.set();
         if (alone_) pop_first();
-        start_next();
     }
 
     void pop_first() {
