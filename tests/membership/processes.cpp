@@ -278,6 +278,30 @@ TEST_CASE("a call that fails does so in all processes, and changes nothing") {
     CHECK(refused_saying(failure_of([&] { other.admit(100ms); }), "nobody has come"));
 }
 
+TEST_CASE("a party that waits to be admitted can shrink with all its members, and then wait again") {
+    weft::membership host(lone_process);
+    on_founders(3, [&](weft::membership& group, int founder) {
+        const failure got = failure_of([&] { group.join(host.address(), founder == 2 ? 200ms : 1h); });
+        CHECK(refused_saying(got, founder == 2 ? "limit has passed" : "has called shrink"));
+        CHECK(group.shrink(20s).empty());
+        std::jthread late;
+        if (founder == 0) late = std::jthread([&] { std::this_thread::sleep_for(1100ms), host.admit(20s); });
+        group.join(host.address(), 20s);
+        CHECK(group.processes().rank == 1 + founder);
+    });
+}
+
+TEST_CASE("a copy of processes() is refused after a change or the end, also where it has one process") {
+    std::optional<weft::membership> group(std::in_place, lone_process);
+    const weft::bootstrap old = group->processes();
+    const std::jthread joiner([line = group->address()] { weft::membership(lone_process).join(line, 20s); });
+    group->admit(20s);
+    CHECK(refused_saying(failure_of([&] { weft::endpoint_set(old, 1); }), "has changed"));
+    CHECK(refused_saying(failure_of([&] { weft::membership{old}; }), "has changed"));
+    group.reset();
+    CHECK(refused_saying(failure_of([&] { weft::endpoint_set(old, 1); }), "has ended"));
+}
+
 TEST_CASE("strangers that stay silent, talk rubbish or flood hold nobody up, and take few descriptors") {
     namespace protocol = weft::detail::membership;
     weft::membership group(lone_process);
@@ -372,6 +396,19 @@ TEST_CASE("a spawned command has only the address, and is reaped, and ended if i
                "it has joined");
         for (siginfo_t any{}; ::waitid(P_ALL, 0, &any, WEXITED | WNOHANG | WNOWAIT) == 0;)
             std::this_thread::sleep_for(1ms);
+    });
+    check_all_finish(job);
+}
+
+TEST_CASE("a spawn that fails at once runs no command") {
+    forked_job job(1, [](const weft::bootstrap& alone) {
+        weft::membership group(alone);
+        ::signal(SIGTERM, SIG_IGN);  // which a command would inherit, and so still be there
+        insist(failure_of([&] {
+                   group.spawn({"sleep", "1"}, 0s);
+               }).says("limit has passed"),
+               "it has joined");
+        insist(::waitpid(-1, nullptr, WNOHANG) < 0, "it has run");
     });
     check_all_finish(job);
 }

@@ -326,6 +326,33 @@ TEST_CASE("a shrink that was decided after its limit had passed is returned by t
     CHECK(all.result_of(2) == ids{0, 1, 2});
 }
 
+TEST_CASE("a shrink lists the same leavers to one that has missed their admission") {
+    simulated_members all(3, 1);
+    all.begin_all(activity::admit, 1s);
+    apply_to_join(all, 1, 1s);
+    all.on_delivery = [&] { all[2].side = all.result_of(0).empty() ? 0 : 1; };
+    all.run_for(2s);
+    REQUIRE(fails_saying(all, 2, "limit has passed"));
+    all.on_delivery = [] {};
+    all[2].side = 0;
+    all.kill(3);
+    all.begin_all(activity::shrink, 9s);
+    all.run_for(9s);
+    check_survivors_agree(all, 3);
+    for (const int each : {0, 1, 2}) CHECK(all[each].outcome->value->left == ids{3});
+}
+
+TEST_CASE("a shrink with next to no time leaves nobody out, whatever is under way") {
+    for (int moment = 0; moment < 100; ++moment) {
+        simulated_members all(3, 1);
+        all.begin(1, activity::allgather, 9s);
+        all.after(moment * 20us, [&] { all.begin(0, activity::shrink, moment % 4 * 1ms); });
+        all.run_for(1s);
+        CHECK(fails_saying(all, 0, "limit has passed"));
+        CHECK(all[0].node->latest()->epoch == 1);
+    }
+}
+
 TEST_CASE("no history of deaths, newcomers, losses and partitions gives rival groups") {
     for (unsigned seed = 0; seed < 40; ++seed) run_random_history(seed);
 }

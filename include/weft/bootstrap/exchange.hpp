@@ -34,6 +34,10 @@ struct bootstrap {
     // nobody, and weft does not have the launcher end the job for one that is lost.
     std::function<void()> disband{};
 
+    // Optional, and local. Throws if these are no longer the job's processes. An endpoint set calls it first,
+    // also in a job of one process, which has no allgather to tell it so.
+    std::function<void()> verify{};
+
     // The job of the innermost launcher, by PMI-1 or PMIx; else this process alone, as is one that a rank has
     // started. May be called repeatedly, but if one process calls it all must, since they then wait for each
     // other when they exit. Throws where a launcher started several processes and offers neither protocol,

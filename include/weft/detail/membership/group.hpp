@@ -5,6 +5,7 @@
 #include <weft/detail/membership/child.hpp>
 #include <weft/detail/membership/server.hpp>
 
+#include <atomic>
 #include <cmath>
 
 namespace weft::detail::membership {
@@ -20,6 +21,7 @@ public:
         if (founders.rank < 0 || founders.rank >= founders.size || (founders.size > 1 && !founders.allgather))
             raise(errc::invalid_argument,
                   "membership: the founders' bootstrap needs a rank, a size and an allgather");
+        if (founders.verify) founders.verify();
         const std::shared_ptr<group> made(new group, [creator = ::getpid()](const group* own) {
             if (::getpid() == creator)
                 delete own;  // a forked child has its parent's sockets, and not its thread
@@ -68,20 +70,16 @@ public:
         const instant deadline = deadline_after(limit);
         return enter("shrink", [&] {
             const std::shared_ptr<const proposal> decided = run({activity::shrink, deadline});
-            const std::vector<contact>& kept = decided->group.members;
-            std::vector<int> left;
-            for (std::size_t before = 0, after = 0; before < members_.size(); ++before) {
-                if (after < kept.size() && kept[after].id == members_[before].id)
-                    ++after;
-                else
-                    left.push_back(static_cast<int>(before));
-            }
             publish(decided->group);
-            return left;
+            return decided->left;
         });
     }
 
 private:
+    // While process 0 applies for a party it is in no call of its own group, whose shrink() would find it
+    // late.
+    static constexpr std::chrono::seconds between_verdicts{1};
+
     // What each process says in the steps of founding and joining.
     struct report {
         std::string failure{};
@@ -89,9 +87,10 @@ private:
         std::string address{};   // to join
         contact listens{};
         secret key{};
+        bool applies_again = false;
 
         static void fields(auto& self, auto& visit) {
-            visit(self.failure, self.loopback, self.address, self.listens, self.key);
+            visit(self.failure, self.loopback, self.address, self.listens, self.key, self.applies_again);
         }
     };
 
@@ -124,7 +123,7 @@ private:
         try {
             return work();
         } catch (const std::exception&) {
-            const std::string where = members_.empty() ? "" : text(" in process ", processes_.rank);
+            const std::string where = changes_ == 0 ? "" : text(" in process ", processes_.rank);
             raise(errc::bootstrap_failed, name, where, ": ", failure_of([] { throw; }));
         }
     }
@@ -225,13 +224,19 @@ private:
         const std::vector<contact> party = contacts_in(all);
 
         std::shared_ptr<const proposal> admitted;
-        compare(step(activity::join_verdict), [&](report& /*own*/) {
+        const auto to_tell_the_others =
+            party.size() > 1 ? (deadline - server::now()) / 8 : instant::duration{};
+        const instant last = deadline - to_tell_the_others;
+        const auto apply = [&](report& own) {
             if (processes_.rank != 0) return;
-            const auto to_tell_the_others =
-                party.size() > 1 ? (deadline - server::now()) / 8 : instant::duration{};
-            admitted = value_of(
-                newcomer->run({activity::admit, deadline - to_tell_the_others, {}, target.contacts, party}));
-        });
+            const instant now = server::now();
+            const instant until = last - now > 2 * between_verdicts ? now + between_verdicts : last;
+            outcome ended = newcomer->run({activity::admit, until, {}, target.contacts, party});
+            own.applies_again = !ended.value && until != last && server::now() >= until;
+            if (!own.applies_again) admitted = value_of(std::move(ended));
+        };
+        while (compare(step(activity::join_verdict), apply).front().applies_again) {
+        }
         if (!admitted) admitted = value_of(newcomer->run({activity::admit, deadline, {}, target.contacts}));
         server_ = std::move(newcomer);
         key_ = target.key;
@@ -245,31 +250,34 @@ private:
     }
 
     void publish(const view& next) {
-        members_ = next.members;
         processes_.rank = next.number_of(server_->self().id).value();
         processes_.size = next.size();
-        processes_.allgather = [weak = weak_from_this(), made_at = ++changes_](byte_span own) {
-            const std::shared_ptr<group> self = weak.lock();
+        const auto unchanged = [weak = weak_from_this(), made_at = ++changes_] {
+            std::shared_ptr<group> self = weak.lock();
             if (!self) raise(errc::bootstrap_failed, "the membership that made this bootstrap has ended");
-            return self->enter("allgather", [&] {
-                if (self->changes_ != made_at)
-                    raise(errc::bootstrap_failed,
-                          "the group has changed since this copy of processes() was made");
-                return self->gather({activity::allgather, never, {own.begin(), own.end()}});
+            if (self->changes_ != made_at)
+                raise(errc::bootstrap_failed,
+                      "the group has changed since this copy of processes() was made");
+            return self;
+        };
+        processes_.verify = unchanged;
+        processes_.allgather = [unchanged](byte_span own) {
+            return unchanged()->enter("allgather", [&] {  // which keeps any further change out
+                return unchanged()->gather({activity::allgather, never, {own.begin(), own.end()}});
             });
         };
-        group_address own{members_, key_};
-        own.contacts.resize(std::min(members_.size(), group_address::most_contacts));
+        group_address own{next.members, key_};
+        own.contacts.resize(std::min(own.contacts.size(), group_address::most_contacts));
         const std::scoped_lock lock(address_mutex_);
         address_ = own.to_line();
     }
 
     const pid_t creator_ = ::getpid();
+    std::atomic<std::uint64_t> changes_ = 0;
+
     std::mutex call_mutex_;  // for what follows
     std::unique_ptr<server> server_;
     secret key_{};
-    std::vector<contact> members_;
-    std::uint64_t changes_ = 0;
     bootstrap processes_;
 
     mutable std::mutex address_mutex_;

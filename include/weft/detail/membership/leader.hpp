@@ -44,7 +44,7 @@ public:
     void receive(const enrolment& offer) {
         if (!admits() || offer.epoch != own_.epoch() || offer.in != ballot_ || offer.party.empty()) return;
         if (!own_.group().number_of(offer.party.front().id))
-            propose(activity::admit, own_.group().with(offer.party));
+            propose({.call = activity::admit, .group = own_.group().with(offer.party)});
     }
 
 private:
@@ -62,11 +62,11 @@ private:
         if (news_.fatal) news_ = {};
     }
 
-    void propose(activity call, view group, std::vector<contribution> gathered = {}) {
-        group.forget(own_.settled);
+    void propose(proposal made) {
+        made.epoch = own_.epoch() + 1, made.origin = ballot_;
+        made.group.forget(own_.settled);
         news_ = {};
-        start(step::accept, std::make_shared<const proposal>(proposal{
-                                own_.epoch() + 1, ballot_, call, std::move(group), std::move(gathered)}));
+        start(step::accept, std::make_shared<const proposal>(std::move(made)));
     }
 
     void conclude(const std::string& objection) {
@@ -133,13 +133,16 @@ private:
 
     // Past the cutoff it waits for nobody, except that a caller may miss one poll.
     void consider_shrinking(const answer& all) {
+        std::vector<int> left;
         for (std::size_t i = 0; i < all.members.size(); ++i) {
-            if (all.members[i] == activity::shrink || all.members[i] == activity::dead) continue;
+            if (all.members[i] == activity::shrink) continue;
+            left.push_back(static_cast<int>(i));
+            if (all.members[i] == activity::dead) continue;
             if (all.time_left > milliseconds{} || (!before_.empty() && before_[i] == activity::shrink))
                 return;
         }
         if (auto next = own_.group().survivors(all.members))
-            return propose(activity::shrink, std::move(*next));
+            return propose({.call = activity::shrink, .group = std::move(*next), .left = std::move(left)});
         news_.words = "a process that does not answer knows none of the survivors, and may be going on alone";
     }
 
@@ -151,7 +154,7 @@ private:
         } else if (all.name.asks == step::poll) {
             start(step::collect);
         } else {
-            propose(call, own_.group().with({}), std::move(all.gathered));
+            propose({.call = call, .group = own_.group().with({}), .gathered = std::move(all.gathered)});
         }
     }
 

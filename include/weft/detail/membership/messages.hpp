@@ -36,9 +36,10 @@ struct proposal {
     activity call = activity::idle;
     view group{};
     std::vector<contribution> gathered{};
+    std::vector<int> left{};  // by a shrink, with the numbers that they had
 
     static void fields(auto& self, auto& visit) {
-        visit(self.epoch, self.origin, self.call, self.group, self.gathered);
+        visit(self.epoch, self.origin, self.call, self.group, self.gathered, self.left);
     }
 };
 

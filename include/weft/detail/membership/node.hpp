@@ -47,6 +47,7 @@ public:
         if (out_) return fail(left_out);
         if (unreported_ == call_->kind) return succeed();
         if (unreported_ && call_->kind != activity::shrink) return fail(changed);
+        if (now >= call_->deadline) return fail(too_late);
         if (!election_.won()) election_.restart();
         if (leader_) leader_->hurry();
     }
@@ -88,7 +89,7 @@ public:
             receive(next, now);
         }
         if (call_ && now >= call_->deadline)
-            fail("the limit has passed" + (call_->obstacle.empty() ? "" : ": " + call_->obstacle));
+            fail(too_late + (call_->obstacle.empty() ? "" : ": " + call_->obstacle));
     }
 
     // When advance() is due if nothing happens.
@@ -111,6 +112,7 @@ public:
     const proposal* latest() const noexcept { return out_ ? nullptr : own_.latest.value.get(); }
 
 private:
+    static constexpr const char* too_late = "the limit has passed";
     static constexpr const char* left_out =
         "this process has been left out: the others have gone on without it";
     static constexpr const char* changed =
@@ -125,7 +127,9 @@ private:
         running_call(call given, instant now) : call(std::move(given)), next_application(now) {
             const auto limit = std::chrono::duration_cast<milliseconds>(std::max(deadline, now) - now);
             patience = std::clamp(limit / 24, milliseconds(100), milliseconds(2000));
-            cutoff = deadline - (kind == activity::shrink ? limit / 3 : std::min(limit / 3, patience));
+            // However short its limit, a shrink takes nobody for late who has not had time to call.
+            cutoff = kind == activity::shrink ? std::max(deadline - limit / 3, now + patience)
+                                              : deadline - std::min(limit / 3, patience);
         }
 
         milliseconds patience;

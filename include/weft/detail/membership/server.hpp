@@ -33,12 +33,17 @@ public:
         thread_ = start_quiet_thread([this] { serve(); });
     }
 
-    // `meanwhile` runs once the call has begun, and must not throw.
+    // `meanwhile` runs once the call has begun, unless that has ended it. It must not throw.
     outcome run(call next, function_ref<void()> meanwhile = {}) {
-        post([this, next = std::move(next)]() mutable { node_->begin(std::move(next), now()); });
-        if (meanwhile) meanwhile();
+        post([this, next = std::move(next)]() mutable {
+            node_->begin(std::move(next), now());
+            report(node_->take_outcome());
+        });
         std::unique_lock lock(mutex_);
-        ended_.wait(lock, [&] { return outcome_.has_value(); });
+        reported_.wait(lock, [&] { return begun_; });
+        if (meanwhile && !outcome_) lock.unlock(), meanwhile(), lock.lock();
+        reported_.wait(lock, [&] { return outcome_.has_value(); });
+        begun_ = false;
         return *std::exchange(outcome_, std::nullopt);
     }
 
@@ -71,18 +76,18 @@ private:
                 if (closing_time_ != never) continue;
                 node_->advance(now());
                 for (const auto& [to, inside] : node_->take_outgoing()) sockets_.send(to, inside);
-                if (auto ended = node_->take_outcome()) report(std::move(*ended));
+                if (auto ended = node_->take_outcome()) report(std::move(ended));
             } catch (const std::exception& failure) {  // for lack of memory
                 node_->fail(failure.what());
-                if (auto ended = node_->take_outcome()) report(std::move(*ended));
+                if (auto ended = node_->take_outcome()) report(std::move(ended));
             }
         }
     }
 
-    void report(outcome ended) {
+    void report(std::optional<outcome> ended) {
         const std::scoped_lock lock(mutex_);
-        outcome_ = std::move(ended);
-        ended_.notify_one();
+        begun_ = true, outcome_ = std::move(ended);
+        reported_.notify_one();
     }
 
     static constexpr int most_events = 64;  // between two looks at the time
@@ -93,7 +98,8 @@ private:
     instant closing_time_ = never;
 
     std::mutex mutex_;
-    std::condition_variable ended_;
+    std::condition_variable reported_;
+    bool begun_ = false;
     std::optional<outcome> outcome_;
     std::thread thread_;
 };

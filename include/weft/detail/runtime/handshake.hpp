@@ -78,6 +78,7 @@ inline void check_bootstrap(const bootstrap& job) {
     }
     if (job.size > 1 && !job.allgather)
         raise(errc::invalid_argument, "bootstrap: several processes need an allgather");
+    if (job.verify) job.verify();
 }
 
 template <class Call>
