@@ -97,7 +97,19 @@ public:
     // At the end of the file, in rank order. Returns this rank's offset.
     template <buffer B>
     std::uint64_t append_all(const B& buffer) {
-        return calls_.append(memory(buffer));
+        const detail::file_buffer own = memory(buffer);
+        const std::uint64_t offset = calls_.place_at_end(own);
+        calls_.run({"append_all", kind::write, own, shape::strided(1, own.elements, 0), offset});
+        return offset;
+    }
+
+    // The offsets depend on all ranks, so it waits for their calls. Only the writing goes on afterwards.
+    template <buffer B>
+    request iappend_all(B&& buffer, std::uint64_t* offset = nullptr) requires lasting<B> {
+        const detail::file_buffer own = memory(buffer);
+        const std::uint64_t place = calls_.place_at_end(own);
+        if (offset != nullptr) *offset = place;
+        return calls_.start({"iappend_all", kind::write, own, shape::strided(1, own.elements, 0), place});
     }
 
     void resize(std::uint64_t bytes) { calls_.resize(bytes); }

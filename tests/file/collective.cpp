@@ -164,8 +164,10 @@ TEST_SUITE("ranks") {
             if (mixed.rank() == mixed.size() - 1) log.write_at(0, -1);
             std::vector<int> expected{-1};
             for (int round = 0; round < 2; ++round) {
-                const std::uint64_t offset =
-                    log.append_all(std::vector(static_cast<std::size_t>(mixed.rank()), mixed.rank()));
+                const std::vector own(static_cast<std::size_t>(mixed.rank()), mixed.rank());
+                std::uint64_t offset = 0;
+                if (round == 0) offset = log.append_all(own);
+                if (round == 1) log.iappend_all(own, &offset).wait();
                 for (int rank = 0; rank < mixed.size(); ++rank) {
                     if (rank == mixed.rank()) CHECK(offset == expected.size() * sizeof(int));
                     expected.insert(expected.end(), static_cast<std::size_t>(rank), rank);

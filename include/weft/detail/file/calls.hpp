@@ -63,16 +63,14 @@ public:
         return started;
     }
 
-    std::uint64_t append(file_buffer memory) const {
+    // Where this rank's bytes go if all append theirs.
+    std::uint64_t place_at_end(const file_buffer& memory) const {
         meet(file_call_kind::append);
         std::uint64_t end = 0;
         in_each_process(file_call_kind::append, [&](process_file& shared) { end = shared.file.size(); });
         std::uint64_t before = 0;
         file_->ranks.exscan(std::uint64_t{memory.bytes()}, before, std::plus());
-        const std::uint64_t offset = file_->ranks.allreduce(end, weft::max) + before;
-        const shape whole = shape::strided(1, memory.elements, 0);
-        run({"append_all", file_call_kind::write, std::move(memory), whole, offset});
-        return offset;
+        return file_->ranks.allreduce(end, weft::max) + before;
     }
 
     void resize(std::uint64_t bytes) const {
