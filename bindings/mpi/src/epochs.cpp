@@ -64,7 +64,19 @@ void epochs::finish_accesses(std::optional<int> target, bool remotely) {
         gets_.erase(first, gets_.end());
         for (const auto& each : due) each.second->wait();
     }
-    if (remotely) target && !one_holder_ ? memory_.flush(*target) : memory_.flush();
+    if (!remotely) return make_progress_now_and_then();
+    target && !one_holder_ ? memory_.flush(*target) : memory_.flush();
+}
+
+// Other ranks wait for an epoch's end, so that comes also if an access has failed.
+void epochs::finish_accesses_before(std::optional<int> target, auto end) {
+    try {
+        finish_accesses(target);
+    } catch (const weft::error&) {
+        end();
+        throw;
+    }
+    end();
 }
 
 void epochs::require_no_access_epoch() const {
@@ -77,9 +89,8 @@ void epochs::require_no_access_epoch() const {
 void epochs::fence(int assertion) {
     check_assertion(assertion, MPI_MODE_NOSTORE | MPI_MODE_NOPUT | MPI_MODE_NOPRECEDE | MPI_MODE_NOSUCCEED);
     require_no_access_epoch();
-    finish_accesses({}, false);
-    memory_.sync();
     fenced_ = (assertion & MPI_MODE_NOSUCCEED) == 0;
+    finish_accesses_before({}, [&] { memory_.sync(); });
 }
 
 void epochs::post(const group& origins, int assertion) {
@@ -107,8 +118,9 @@ void epochs::complete() {
     if (!targets_) refuse(MPI_ERR_RMA_SYNC, "MPI_Win_start has not been called");
     const std::vector targets = *std::exchange(targets_, {});
     for (const int target : targets) holds_[target] = hold::none;
-    finish_accesses({});
-    for (const int target : targets) ranks_.core().send(nothing, target, completed);
+    finish_accesses_before({}, [&] {
+        for (const int target : targets) ranks_.core().send(nothing, target, completed);
+    });
 }
 
 bool epochs::end_exposure(bool waits) {
@@ -141,18 +153,11 @@ void epochs::lock(int target, lock_kind kind, int assertion) {
     ++locked_;
 }
 
-// The lock goes also if an access has failed, so that it holds up nobody.
 void epochs::unlock(int target) {
     if (targets_ || all_locked_ || holds_[target] == hold::none)
         refuse(MPI_ERR_RMA_SYNC, "rank ", target, " is not locked");
     --locked_;
-    try {
-        finish_accesses(target);
-    } catch (const weft::error&) {
-        drop_lock(target);
-        throw;
-    }
-    drop_lock(target);
+    finish_accesses_before(target, [&] { drop_lock(target); });
 }
 
 // Loads and stores need their locks now.
@@ -167,9 +172,10 @@ void epochs::lock_all(int assertion) {
 
 void epochs::unlock_all() {
     if (!all_locked_) refuse(MPI_ERR_RMA_SYNC, "MPI_Win_lock_all has not been called");
-    finish_accesses({});
     all_locked_.reset();
-    for (int target = 0; target < ranks_.size(); ++target) drop_lock(target);
+    finish_accesses_before({}, [&] {
+        for (int target = 0; target < ranks_.size(); ++target) drop_lock(target);
+    });
 }
 
 void epochs::flush(std::optional<int> target, bool remotely) {

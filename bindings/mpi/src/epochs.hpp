@@ -8,6 +8,13 @@ namespace weft_mpi {
 
 using byte_window = weft::window<std::byte>;
 
+// A rank may poll its own memory with calls that never wait, while others need its progress to write there.
+inline void make_progress_now_and_then() {
+    constexpr unsigned calls_per_round = 32;  // a round costs as much as ten direct accesses
+    static thread_local constinit unsigned calls = 0;
+    if (++calls % calls_per_round == 0) weft::this_thread::progress();
+}
+
 // The calling thread is an agent. Threads may call at once, but for one target only to access or flush it.
 class epochs {
 public:
@@ -45,6 +52,7 @@ private:
 
     void admit_slowly(int target);
     void finish_accesses(std::optional<int> target, bool remotely = true);
+    void finish_accesses_before(std::optional<int> target, auto end);
     void take_lock(int target, lock_kind kind, bool checked);
     void drop_lock(int target);
     void require_no_access_epoch() const;

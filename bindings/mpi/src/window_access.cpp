@@ -51,6 +51,7 @@ public:
 
     // weft counts the padding of a pair as part of it.
     void pad(const datatype& pair) {
+        if (!shape_) refuse(MPI_ERR_TYPE, "an accumulate needs room for the padding of each pair");
         const auto size = static_cast<std::size_t>(pair.size);
         weft::shape::sizes starts;
         for (std::size_t first = 0; first < bytes_; first += size)
@@ -197,6 +198,7 @@ void conclude(window& on, int target, weft::request pending) {
 
 void conclude(window& on, int target, weft::request pending, MPI_Request& made) {
     auto get = on.epochs().track(target, std::move(pending));
+    if (!get) make_progress_now_and_then();
     made = get ? request::publish(std::make_unique<pending_get>(on, std::move(get))) : completed_request;
 }
 

@@ -1,6 +1,7 @@
 // One-sided access, in each flavour of window and each kind of epoch.
 #include "harness.hpp"
 
+#include <cstdlib>
 #include <thread>
 
 namespace {
@@ -43,8 +44,20 @@ public:
     MPI_Win handle = MPI_WIN_NULL;
 };
 
+// Processes cannot where UCX_TLS leaves them only TCP.
+bool ranks_share_memory() {
+    void* base = nullptr;
+    MPI_Win trial = MPI_WIN_NULL;
+    const test::outcome made = MPI_Win_allocate_shared(1, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &base, &trial);
+    const bool restricted = std::getenv("UCX_TLS") != nullptr;  // NOLINT(concurrency-mt-unsafe)
+    if (restricted && made == MPI_ERR_RMA_SHARED) return false;
+    MUST(MPI_Win_free(&trial));
+    return true;
+}
+
 void in_every_flavor(void (*body)(integer_window&, MPI_Win)) {
     for (int flavor = MPI_WIN_FLAVOR_CREATE; flavor <= MPI_WIN_FLAVOR_SHARED; ++flavor) {
+        if (flavor == MPI_WIN_FLAVOR_SHARED && !ranks_share_memory()) continue;
         CAPTURE(flavor);
         integer_window window(flavor);
         body(window, window.handle);
@@ -150,6 +163,7 @@ TEST_CASE("accumulates are atomic, also on pairs with padding") {
 }
 
 TEST_CASE("the parts of a shared window are adjacent") {
+    if (!ranks_share_memory()) return;
     const integer_window window(MPI_WIN_FLAVOR_SHARED);
     int* first = nullptr;
     MPI_Aint size = 0;
@@ -184,4 +198,81 @@ TEST_CASE("a window's errors have their classes") {
             MPI_ERR_TYPE);
         MUST(MPI_Win_unlock(rank, handle));
     });
+}
+
+TEST_CASE("a reader passes a writer that waits for another reader") {
+    if (test::size() < 3) return;
+    in_every_flavor([](integer_window& /*window*/, MPI_Win handle) {
+        const int rank = test::rank();
+        if (rank == 0) MUST(MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, handle));
+        MPI_Barrier(MPI_COMM_WORLD);
+        if (rank == 0) MPI_Recv(nullptr, 0, MPI_INT, 2, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        if (rank == 1) MUST(MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, handle));
+        if (rank == 2) {
+            std::this_thread::sleep_for(std::chrono::milliseconds(20));  // so that the writer asks first
+            MUST(MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, handle));
+            MPI_Send(nullptr, 0, MPI_INT, 0, 0, MPI_COMM_WORLD);
+        }
+        if (rank < 3) MUST(MPI_Win_unlock(0, handle));
+    });
+}
+
+TEST_CASE("readers that poll starve no writer") {
+    in_every_flavor([](integer_window& window, MPI_Win handle) {
+        const bool writes = test::rank() == 1;
+        for (int value = 0; value == 0;) {
+            MUST(MPI_Win_lock(writes ? MPI_LOCK_EXCLUSIVE : MPI_LOCK_SHARED, 0, 0, handle));
+            MUST(writes ? MPI_Put(&++value, 1, MPI_INT, 0, window.at(0, 0), 1, MPI_INT, handle)
+                        : MPI_Get(&value, 1, MPI_INT, 0, window.at(0, 0), 1, MPI_INT, handle));
+            std::this_thread::yield();
+            MUST(MPI_Win_unlock(0, handle));
+        }
+    });
+}
+
+TEST_CASE("a rank that polls its own memory serves those that write to it") {
+    in_every_flavor([](integer_window& window, MPI_Win handle) {
+        const int rank = test::rank(), next = test::next(), one = 1;
+        MUST(MPI_Win_lock_all(MPI_MODE_NOCHECK, handle));
+        for (const int word : {0, 1}) {
+            // Each passes a token on, and rank 0 starts it.
+            for (int token = rank == 0 ? 1 : 0; token == 0;) {
+                MPI_Request request = MPI_REQUEST_NULL;
+                if (word == 0) {
+                    MPI_Fetch_and_op(nullptr, &token, MPI_INT, rank, window.at(rank, 0), MPI_NO_OP, handle);
+                    MPI_Win_flush_local(rank, handle);
+                } else {
+                    MPI_Rget_accumulate(nullptr, 0, MPI_INT, &token, 1, MPI_INT, rank, window.at(rank, 1), 1,
+                                        MPI_INT, MPI_NO_OP, handle, &request);
+                    MPI_Wait(&request, MPI_STATUS_IGNORE);
+                }
+            }
+            MUST(MPI_Accumulate(&one, 1, MPI_INT, next, window.at(next, word), 1, MPI_INT, MPI_SUM, handle));
+            MUST(MPI_Win_flush(next, handle));
+        }
+        MUST(MPI_Win_unlock_all(handle));
+    });
+}
+
+TEST_CASE("an epoch ends for all, also if an access has failed") {
+    const integer_window window(MPI_WIN_FLAVOR_DYNAMIC);
+    const int next = test::next();
+    const auto put_outside = [&] {
+        return test::rank() != 0
+                   ? MPI_SUCCESS
+                   : MPI_Put(&next, 1, MPI_INT, next, window.at(next, 100), 1, MPI_INT, window.handle);
+    };
+    const int expected = test::rank() == 0 ? MPI_ERR_RMA_RANGE : MPI_SUCCESS;
+    MUST(MPI_Win_fence(0, window.handle));
+    int early = put_outside();
+    CHECK_CLASS(std::max(early, MPI_Win_fence(MPI_MODE_NOSUCCEED, window.handle)), expected);
+
+    MPI_Group origin = group_of_one(test::previous()), target = group_of_one(next);
+    MUST(MPI_Win_post(origin, 0, window.handle));
+    MUST(MPI_Win_start(target, 0, window.handle));
+    early = put_outside();
+    CHECK_CLASS(std::max(early, MPI_Win_complete(window.handle)), expected);
+    MUST(MPI_Win_wait(window.handle));
+    MPI_Group_free(&origin);
+    MPI_Group_free(&target);
 }
