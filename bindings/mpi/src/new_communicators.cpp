@@ -119,10 +119,12 @@ void create_among(const communicator& old, const group& members, int tag, MPI_Co
 
 // ---- Intercommunicators
 
-// Counted down, to keep clear of the program's tags for MPI_Comm_create_group.
+// Counted down, to keep clear of the program's tags for MPI_Comm_create_group. No two leaders choose alike,
+// since threads may connect the same groups at once.
 int fresh_tag(rank_state& leader) {
     const std::scoped_lock lock(leader.mutex);
-    return INT_MAX - leader.intercommunicators++;
+    const auto earlier = MPI_Count{leader.intercommunicators++} * leader.world.size() + leader.world_rank;
+    return INT_MAX - static_cast<int>(earlier % (INT_MAX / 2));
 }
 
 // Collective among the world ranks of both groups. That with the lower first rank comes first in the new
@@ -139,7 +141,8 @@ std::shared_ptr<communicator> join(const communicator& like, const group& own, s
     return like.derive(like.home().world.core().create(all, tag), static_cast<int>(low.size()));
 }
 
-// Each leader sends its group's world ranks and, last, a tag. That of the first group is used.
+// Each leader sends its group's world ranks and, last, a tag. That of the first group is used. They have a
+// comm of their own for it, so that no wildcard of the program's takes their messages.
 void connect(const communicator& local, int local_leader, MPI_Comm peers, int remote_leader, int tag,
              MPI_Comm& made) {
     local.require_intra();
@@ -154,10 +157,13 @@ void connect(const communicator& local, int local_leader, MPI_Comm peers, int re
             refuse(MPI_ERR_COMM, "the communicators belong to different endpoints");
         if (remote_leader == MPI_PROC_NULL) refuse(MPI_ERR_RANK, "the remote leader is MPI_PROC_NULL");
         own.push_back(fresh_tag(local.home()));
-        weft::request sent = bridge.core().isend(own, bridge.destination(remote_leader), send_tag(tag));
-        bridge.core().recv_resize(other, bridge.destination(remote_leader), tag);
+        const int here = bridge.core().rank(), there = bridge.destination(remote_leader);
+        if (here == there) refuse(MPI_ERR_RANK, "the remote leader is the local one");
+        weft::comm leaders =
+            bridge.core().create({std::min(here, there), std::max(here, there)}, send_tag(tag));
+        weft::request sent = leaders.isend(own, 1 - leaders.rank());
+        leaders.recv_resize(other, 1 - leaders.rank());
         sent.wait();
-        if (other.size() < 2) refuse(MPI_ERR_TAG, "a message of the program's has the tag ", tag);
         if (own.front() < other.front()) other.back() = own.back();
     }
     local.core().broadcast_resize(other, local_leader);

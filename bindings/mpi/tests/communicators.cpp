@@ -165,3 +165,17 @@ TEST_CASE("an info object keeps keys in order, and cuts values to the room") {
     CHECK_CLASS(MPI_Info_set(hints, std::string(300, 'k').c_str(), ""), MPI_ERR_INFO_KEY);
     MUST(MPI_Info_free(&hints));
 }
+
+TEST_CASE("no wildcard takes the messages that connect two groups") {
+    const int parity = test::rank() % 2;
+    MPI_Comm half = MPI_COMM_NULL, both = MPI_COMM_NULL;
+    MPI_Comm_split(MPI_COMM_WORLD, parity, 0, &half);
+    int in = 0;
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Irecv(&in, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &request);
+    MUST(MPI_Intercomm_create(half, 0, MPI_COMM_WORLD, 1 - parity, 0, &both));
+    MPI_Send(&parity, 1, MPI_INT, test::rank(), 0, MPI_COMM_WORLD);
+    MUST(MPI_Wait(&request, MPI_STATUS_IGNORE));
+    for (MPI_Comm* each : {&half, &both}) MUST(MPI_Comm_free(each));
+    CHECK_CLASS(MPI_Intercomm_create(MPI_COMM_SELF, 0, MPI_COMM_WORLD, test::rank(), 0, &both), MPI_ERR_RANK);
+}
