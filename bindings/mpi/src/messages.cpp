@@ -21,7 +21,7 @@ struct side {
 
     [[gnu::always_inline]] weft::request start() const {
         if constexpr (Mode == mode::buffered) {
-            (on.buffer.attached() ? on.buffer : on.home().buffer).send(data, on, peer, tag);
+            send_buffer::serving(on).send(data, on, peer, tag);
             return {};
         } else {
             return data.visit([&core = on.core(), peer = peer, tag = tag](auto&& memory) {

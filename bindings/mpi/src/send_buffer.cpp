@@ -6,6 +6,17 @@
 
 namespace weft_mpi {
 
+weft::request& send_buffer::message::awaited() {
+    if (!sent.done()) act_for(home);
+    return sent;
+}
+
+send_buffer& send_buffer::serving(communicator& on) {
+    if (on.buffer.attached()) return on.buffer;
+    rank_state* const own = running_rank();
+    return own == nullptr || on.home().buffer.attached() ? on.home().buffer : own->buffer;
+}
+
 bool send_buffer::attached() const {
     const std::scoped_lock lock(mutex_);
     return room_.has_value();
@@ -17,8 +28,12 @@ void send_buffer::attach(grant room) {
     room_ = room;
 }
 
+void send_buffer::flush() const {
+    for (const auto& each : messages()) each->awaited().wait();
+}
+
 send_buffer::grant send_buffer::detach() {
-    for (const auto& each : messages()) each->sent.wait();
+    flush();
     const std::scoped_lock lock(mutex_);
     sweep();
     return std::exchange(room_, {}).value_or(grant{nullptr, 0});
@@ -52,7 +67,7 @@ void send_buffer::send(const buffer& data, const communicator& on, int to, int t
     if (!fits())
         refuse(MPI_ERR_BUFFER, data.bytes(), " bytes do not fit: ", used_, " of the ", room_->bytes,
                " attached are in use");
-    message& kept = *messages_.emplace_back(std::make_shared<message>(message{data.packed(), {}}));
+    message& kept = *messages_.emplace_back(std::make_shared<message>(message{data.packed(), on.home()}));
     used_ += data.bytes();
     kept.sent = core.isend(kept.bytes, to, tag);
 }
@@ -66,7 +81,7 @@ public:
 
     weft::request* pending() override {
         while (!left_.empty() && left_.back()->sent.done()) left_.pop_back();
-        return left_.empty() ? nullptr : &left_.back()->sent;
+        return left_.empty() ? nullptr : &left_.back()->awaited();
     }
 
     void finish(MPI_Status* status) override { set_status(status); }
@@ -105,9 +120,7 @@ struct calls {
         bytes.set(room.bytes);
     }
 
-    static void flush(On&... on) {
-        for (const auto& each : buffer_of(on...).messages()) each->sent.wait();
-    }
+    static void flush(On&... on) { buffer_of(on...).flush(); }
 
     static void start_flush(On&... on, MPI_Request& made) {
         made = request::publish(

@@ -15,6 +15,7 @@ namespace weft_mpi {
 
 class buffer;
 class communicator;
+class rank_state;
 
 class send_buffer {
 public:
@@ -23,10 +24,14 @@ public:
         MPI_Count bytes;
     };
 
+    // The one that a send uses: the communicator's, or else that of MPI_Buffer_attach.
+    static send_buffer& serving(communicator& on);
+
     bool attached() const;
     void attach(grant room);
 
-    // Once all has been sent.
+    // Both return once all has been sent.
+    void flush() const;
     grant detach();
 
     // `to` is a rank of the weft::comm.
@@ -34,7 +39,11 @@ public:
 
     struct message {
         std::vector<std::byte> bytes;
-        weft::request sent;
+        rank_state& home;  // one buffer serves all the endpoints that its rank has added
+        weft::request sent{};
+
+        // `sent`, which this thread may then wait for.
+        weft::request& awaited();
     };
 
     // Those that may still be on their way.

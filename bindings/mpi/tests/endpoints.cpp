@@ -76,3 +76,20 @@ TEST_CASE("MPI_INFO_ENV tells how the program was started") {
 TEST_CASE("a second MPI_Init is refused") {
     CHECK(test::outcome(MPI_Init(nullptr, nullptr)).says("initialized before"));
 }
+
+TEST_CASE("the buffer of MPI_Buffer_attach serves its rank's endpoints") {
+    MPI_Comm own = MPI_COMM_NULL;
+    MUST(MPIX_Comm_create_endpoints(MPI_COMM_WORLD, 1, MPI_INFO_NULL, &own));
+    MUST(MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, 0));
+    std::vector data = test::ascending(100000, test::rank());
+    MUST(MPI_Bsend(data.data(), 100000, MPI_INT, test::next(), 0, own));
+    std::jthread receiver([&, from = test::previous()] {
+        MPI_Recv(data.data(), 100000, MPI_INT, from, 0, own, MPI_STATUS_IGNORE);
+    });
+    void* address = nullptr;
+    int bytes = 0;
+    CHECK_CLASS(MPI_Buffer_detach(&address, &bytes), MPI_SUCCESS);
+    receiver.join();
+    CHECK(data == test::ascending(100000, test::previous()));
+    MUST(MPI_Comm_free(&own));
+}
