@@ -77,6 +77,8 @@ public:
 
     weft::request* pending() override { return operation_.done() ? nullptr : &operation_; }
 
+    bool delivers_in_finish() const noexcept override { return plan_.out.is_copy() || plan_.reduced_here; }
+
     void finish(MPI_Status* status) override {
         operation_.wait();
         if (!std::exchange(delivered_, true)) deliver(plan_);

@@ -87,7 +87,8 @@ public:
     }
 
     void end() const {
-        if (first_failure_) throw error{MPI_ERR_IN_STATUS, first_failure_->text, first_failure_->blamed};
+        if (first_failure_)
+            throw error{first_failure_->code, first_failure_->text, first_failure_->blamed, true};
     }
 
 private:
@@ -241,6 +242,8 @@ void cancel(MPI_Request& handle) {
 
 void free_request(MPI_Request& handle) {
     on_request(handle, [&](request& found) {
+        if (found.active && found.delivers_in_finish())
+            refuse(MPI_ERR_REQUEST, "a collective call must complete before its request is freed");
         handle = MPI_REQUEST_NULL;
         found.abandon();
     });

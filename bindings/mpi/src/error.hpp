@@ -18,6 +18,7 @@ struct error {
     int code;
     std::string text;
     handle_bits blamed = 0;  // whose handler hears of it, if not the one that the call names
+    bool in_status = false;  // the handler gets `code`, but the call returns MPI_ERR_IN_STATUS
 };
 
 // The exception in flight, whoever has thrown it.

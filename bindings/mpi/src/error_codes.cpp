@@ -228,12 +228,13 @@ error current_error() noexcept {
 int report(const char* call, handle_bits blamed) {
     const error found = current_error();
     const std::string text = place_of(call) + found.text;
-    latest_error().code = found.code;
+    const int returned = found.in_status ? MPI_ERR_IN_STATUS : found.code;
+    latest_error().code = returned;
     out::text(latest_error().text.data()).set(text, MPI_MAX_ERROR_STRING);
     const error_scope* const scope = scope_of(found.blamed != 0 ? found.blamed : blamed);
     if (scope == nullptr) abort_job(found.code, text);
     scope->effective_handler()->handle(scope->bits(), found.code, text);
-    return found.code;
+    return returned;
 }
 
 void call_error_handler(const error_scope& scope, int code) {

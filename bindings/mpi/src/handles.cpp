@@ -43,8 +43,8 @@ void object::revoke_handle() noexcept {
 }
 
 handle_bits shared_object::add_handle(handle_kind kind) {
+    const std::scoped_lock lock(mutex_);  // another thread may be issuing the first
     if (is_predefined()) return bits();
-    const std::scoped_lock lock(mutex_);
     if (bits() == 0) issue_handle(kind);
     if (handles_++ == 0) self_ = shared_from_this();
     return bits();

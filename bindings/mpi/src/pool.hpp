@@ -1,6 +1,8 @@
 // Free lists that a thread uses with no lock. Nodes pass between threads in batches, and are never freed.
 #pragma once
 
+#include "this_thread.hpp"
+
 #include <cstddef>
 #include <mutex>
 #include <span>
@@ -16,13 +18,13 @@ public:
     static Node& take() {
         if (own_.first == nullptr) [[unlikely]]
             refill();
-        --own_.count;
+        ++own_.room;
         return *std::exchange(own_.first, own_.first->next_free);
     }
 
     static void give(Node& node) noexcept {
-        if (own_.count == most_kept) [[unlikely]]
-            spill();
+        if (own_.room == 0) [[unlikely]]
+            make_room();
         push(node);
     }
 
@@ -32,7 +34,11 @@ private:
 
     struct list {
         Node* first = nullptr;
-        std::size_t count = 0;
+        std::size_t room = 0;  // none until the thread has a leaver
+    };
+
+    struct leaver {
+        ~leaver() { spill(); }
     };
 
     struct spilled_lists {
@@ -42,13 +48,17 @@ private:
 
     static void push(Node& node) noexcept {
         node.next_free = std::exchange(own_.first, &node);
-        ++own_.count;
+        --own_.room;
+    }
+
+    [[gnu::noinline]] static void make_room() noexcept {
+        per_thread<leaver>();
+        spill();
+        own_.room = most_kept;
     }
 
     [[gnu::noinline]] static void refill() {
-        static thread_local const struct leaver {
-            ~leaver() { spill(); }
-        } at_thread_exit;
+        make_room();
         const std::scoped_lock lock(spilled().mutex);
         if (spilled().lists.empty()) {
             for (Node& node : Node::make_batch()) push(node);
@@ -58,9 +68,11 @@ private:
         }
     }
 
-    [[gnu::noinline]] static void spill() noexcept {
+    static void spill() noexcept {
+        const list all = std::exchange(own_, {});
+        if (all.first == nullptr) return;
         const std::scoped_lock lock(spilled().mutex);
-        if (own_.first != nullptr) spilled().lists.push_back(std::exchange(own_, {}));
+        spilled().lists.push_back(all);
     }
 
     // It outlives static objects, whose destructors may call MPI.

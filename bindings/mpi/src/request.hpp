@@ -40,6 +40,9 @@ public:
     virtual void start() {}  // for a persistent one
     virtual void cancel() {}
 
+    // If so, the program cannot free it while it is active: finish() would write to its memory at any time.
+    virtual bool delivers_in_finish() const noexcept { return false; }
+
     // The program has freed it. It sees to its own end, which if it is active comes later.
     virtual void abandon();
 

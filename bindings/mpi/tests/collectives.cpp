@@ -243,3 +243,16 @@ TEST_CASE("a collective refuses bad arguments, and the communicator goes on") {
         MUST(COLLECTIVE(Barrier, Ibarrier, MPI_COMM_WORLD));
     });
 }
+
+TEST_CASE("a request is not freed while its result has yet to be unpacked") {
+    MPI_Datatype ends = MPI_DATATYPE_NULL;
+    MPI_Type_vector(2, 1, 2, MPI_INT, &ends);
+    MPI_Type_commit(&ends);
+    std::array data{test::rank(), 5, test::rank()};
+    MPI_Request request = MPI_REQUEST_NULL;
+    MUST(MPI_Ibcast(data.data(), 1, ends, 0, MPI_COMM_WORLD, &request));
+    if (test::rank() != 0) CHECK_CLASS(MPI_Request_free(&request), MPI_ERR_REQUEST);
+    MUST(MPI_Wait(&request, MPI_STATUS_IGNORE));
+    CHECK(data == std::array{0, 5, 0});
+    MPI_Type_free(&ends);
+}

@@ -1,6 +1,9 @@
 // Bad arguments, error handlers and error codes.
 #include "harness.hpp"
 
+#include <set>
+#include <thread>
+
 #include <bit>
 #include <cstdint>
 
@@ -67,6 +70,11 @@ TEST_CASE("a handler is inherited, and hears of its communicator's requests") {
     CHECK_CLASS(MPI_Wait(&request, MPI_STATUS_IGNORE), MPI_ERR_TRUNCATE);
     MUST(MPI_Comm_call_errhandler(child, MPI_ERR_OTHER));
     CHECK(heard == std::vector<std::pair<MPI_Comm, int>>{{child, MPI_ERR_TRUNCATE}, {child, MPI_ERR_OTHER}});
+
+    MPI_Irecv(&data[2], 1, MPI_INT, 0, 0, child, &request);
+    MPI_Send(data.data(), 2, MPI_INT, 0, 0, child);
+    CHECK_CLASS(MPI_Waitall(1, &request, MPI_STATUSES_IGNORE), MPI_ERR_IN_STATUS);
+    CHECK(heard.back().second == MPI_ERR_TRUNCATE);
     MPI_Comm_free(&child);
 }
 
@@ -81,4 +89,15 @@ TEST_CASE("a program adds classes, codes and strings of its own, and removes the
     MUST(MPI_Remove_error_code(code));
     MUST(MPI_Remove_error_class(added_class));
     CHECK_CLASS(MPI_Error_class(code, &added_class), MPI_ERR_ARG);
+}
+
+TEST_CASE("a handle that a passing thread frees is used again") {
+    std::set<int> handles;
+    for (int round = 0; test::rank() == 0 && round < 20; ++round) {
+        MPI_Info made = MPI_INFO_NULL;
+        std::jthread([&] { MPI_Info_create(&made); }).join();
+        handles.insert(MPI_Info_toint(made));
+        std::jthread([&] { MPI_Info_free(&made); }).join();
+    }
+    CHECK(handles.size() < 20);
 }
