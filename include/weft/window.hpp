@@ -108,26 +108,26 @@ public:
     // With a shape, the elements at the target are those that it names, counted from `offset`.
 
     template <window_buffer<T> B, std::same_as<shape>... Shape>
-    void put(const B& buffer, int rank, std::size_t offset, const Shape&... there) {
-        access(detail::window_transfer, direction::put, buffer, {"put", rank, offset}, there...);
+    [[gnu::always_inline]] void put(const B& buffer, int rank, std::size_t offset, const Shape&... there) {
+        access(detail::window_transfer, "put", direction::put, buffer, rank, offset, there...);
     }
 
     template <window_buffer<T> B, std::same_as<shape>... Shape>
-    void get(B&& buffer, int rank, std::size_t offset, const Shape&... there) requires writable<B> {
-        access(detail::window_transfer, direction::get, buffer, {"get", rank, offset}, there...);
+    [[gnu::always_inline]] void get(B&& buffer, int rank, std::size_t offset,
+                                    const Shape&... there) requires writable<B> {
+        access(detail::window_transfer, "get", direction::get, buffer, rank, offset, there...);
     }
 
     template <window_buffer<T> B, std::same_as<shape>... Shape>
-    request iput(B&& buffer, int rank, std::size_t offset, const Shape&... there) requires lasting<B> {
-        return access(detail::window_start_transfer, direction::put, buffer, {"iput", rank, offset},
-                      there...);
+    [[gnu::always_inline]] request iput(B&& buffer, int rank, std::size_t offset,
+                                        const Shape&... there) requires lasting<B> {
+        return access(detail::window_start_transfer, "iput", direction::put, buffer, rank, offset, there...);
     }
 
     template <window_buffer<T> B, std::same_as<shape>... Shape>
-    request iget(B&& buffer, int rank, std::size_t offset,
-                 const Shape&... there) requires writable<B> && lasting<B> {
-        return access(detail::window_start_transfer, direction::get, buffer, {"iget", rank, offset},
-                      there...);
+    [[gnu::always_inline]] request iget(B&& buffer, int rank, std::size_t offset,
+                                        const Shape&... there) requires writable<B> && lasting<B> {
+        return access(detail::window_start_transfer, "iget", direction::get, buffer, rank, offset, there...);
     }
 
     void flush() { window_flush(core(), no_rank); }
@@ -191,8 +191,13 @@ public:
     // of its type.
     template <window_buffer<T> B, accumulates<B> Op = accumulation, std::same_as<shape>... Shape>
     void accumulate(const B& buffer, int rank, std::size_t offset, Op op, const Shape&... there) {
-        const detail::window_place at{"accumulate", rank, offset};
         if (rank == no_rank) return;
+        if (const detail::region own = region_of("accumulate", buffer);
+            sizeof...(there) == 0 && own.contiguous() &&
+            window_try_accumulate(core(), accumulation_of<B>(op), own.data, own.size, rank, in_bytes(offset)))
+            [[likely]]
+            return;
+        const detail::window_place at{"accumulate", rank, offset};
         window_accumulate(core(), accumulation_of<B>(op), region_of(at.name, buffer), at,
                           address_of(layout_of(at.name, buffer, there)...));
     }
@@ -289,12 +294,27 @@ private:
             return detail::accumulation_for<Op, detail::value_of<B>>;
     }
 
+    // One that overflows lies beyond every window.
+    static std::size_t in_bytes(std::size_t offset) noexcept {
+        return offset <= SIZE_MAX / sizeof(T) ? offset * sizeof(T) : SIZE_MAX;
+    }
+
     template <class Result, class... Parameters>
-    [[gnu::always_inline]] Result access(Result (&call)(Parameters...), direction way, auto& buffer,
-                                         detail::window_place at, const auto&... there) {
-        if (at.rank == no_rank) return Result();
-        return call(core(), way, region_of(at.name, buffer), at,
-                    address_of(layout_of(at.name, buffer, there)...));
+    [[gnu::always_inline]] Result access(Result (&call)(Parameters...), const char* name, direction way,
+                                         auto& buffer, int rank, std::size_t offset, const auto&... there) {
+        if (rank == no_rank) return Result();
+        if (const detail::region own = region_of(name, buffer);
+            sizeof...(there) == 0 && own.contiguous() &&
+            window_try_transfer(core(), way, own.data, own.size, rank, in_bytes(offset))) [[likely]]
+            return static_cast<Result>(status{.bytes = own.size});
+        return access_in_full(call, name, way, buffer, rank, offset, there...);
+    }
+
+    // Out of line, so that a call site holds no more than the short cut.
+    [[gnu::noinline]] auto access_in_full(auto& call, const char* name, direction way, auto& buffer, int rank,
+                                          std::size_t offset, const auto&... there) {
+        return call(core(), way, region_of(name, buffer), {name, rank, offset},
+                    address_of(layout_of(name, buffer, there)...));
     }
 
     request fetch(accumulation how, auto& buffer, auto& old, detail::window_place at, bool blocks,
@@ -307,10 +327,14 @@ private:
     template <class W>
     [[gnu::always_inline]] W atomic(const char* name, update what, auto operand, int rank, std::size_t offset,
                                     W expected = {}) {
-        using bits = std::conditional_t<sizeof(W) == 8, std::uint64_t, std::make_unsigned_t<W>>;
-        return static_cast<W>(window_atomic(core(), {name, rank, offset}, what,
-                                            static_cast<bits>(static_cast<W>(operand)),
-                                            static_cast<bits>(expected)));
+        const auto bits = [](W value) -> std::uint64_t {
+            return static_cast<std::make_unsigned_t<W>>(value);
+        };
+        std::uint64_t value = bits(static_cast<W>(operand));
+        if (!window_try_atomic(core(), rank, in_bytes(offset), sizeof(W), what, value, bits(expected)))
+            [[unlikely]]
+            value = window_atomic(core(), {name, rank, offset}, sizeof(W), what, value, bits(expected));
+        return static_cast<W>(value);
     }
 
     detail::owned<detail::window_core*, detail::close_window> core_;

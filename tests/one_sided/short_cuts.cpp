@@ -26,6 +26,33 @@ TEST_CASE("a flush covers one put or several, on either side of a packet's size"
     });
 }
 
+TEST_CASE("a put within a rank's own part may overlap its source, whatever its size") {
+    on_every_rank([](comm& world) {
+        weft::window<unsigned char> window(world, 4096);
+        for (const std::size_t size : {1, 8, 100, 2048, 2049}) {
+            const bytes sent = pattern(size, size);
+            window.put(sent, world.rank(), 0);
+            window.put(window.local().first(size), world.rank(), 3);
+            CHECK(std::ranges::equal(window.local().subspan(3, size), sent));
+        }
+    });
+}
+
+TEST_CASE("an offset that wraps around when counted in bytes reaches nothing") {
+    on_every_rank([](comm& world) {
+        weft::window<std::uint64_t> window(world, 2);
+        std::uint64_t word = 1;
+        for (const std::size_t offset : {SIZE_MAX / 8, SIZE_MAX / 8 + 1, SIZE_MAX}) {
+            CHECK_THROWS_AS(window.put(word, 0, offset), weft::error);
+            CHECK_THROWS_AS(window.get(word, 0, offset), weft::error);
+            CHECK_THROWS_AS(window.fetch_add(word, 0, offset), weft::error);
+            CHECK_THROWS_AS(window.accumulate(word, 0, offset, std::plus{}), weft::error);
+        }
+        window.sync();
+        CHECK(window.local()[0] + window.local()[1] == 0);
+    });
+}
+
 TEST_CASE("short posts do not pass long ones that wait for room") {
     on_a_pair([](comm& world, int other, bool first) {
         const auto sent = [](std::size_t number) {

@@ -74,19 +74,23 @@ std::size_t window_bytes(const window_core&, const char* name, int rank);
 std::span<std::byte> window_local(const window_core&) noexcept;
 std::byte* window_direct(window_core&, int rank);  // null where loads and stores cannot reach
 
+// Short cuts for contiguous buffers, at `start` bytes into memory that loads and stores reach. They decline
+// whatever is unusual or wrong, and leave it to the calls below.
+bool window_try_transfer(window_core&, direction, std::byte* local, std::size_t bytes, int rank,
+                         std::size_t start);
+bool window_try_accumulate(window_core&, accumulation, const std::byte* operands, std::size_t bytes, int rank,
+                           std::size_t start);
+bool window_try_atomic(window_core&, int rank, std::size_t start, std::size_t size, update,
+                       std::uint64_t& operand_then_old, std::uint64_t expected);
+
 void window_transfer(window_core&, direction, const region& local, window_place, const remote_layout*);
 request window_start_transfer(window_core&, direction, const region& local, window_place,
                               const remote_layout*);
 void window_flush(window_core&, int rank);  // of all ranks, with no_rank
 void window_barrier(window_core&);
 
-// Returns the old value.
-std::uint8_t window_atomic(window_core&, window_place, update, std::uint8_t operand, std::uint8_t expected);
-std::uint16_t window_atomic(window_core&, window_place, update, std::uint16_t operand,
-                            std::uint16_t expected);
-std::uint32_t window_atomic(window_core&, window_place, update, std::uint32_t operand,
-                            std::uint32_t expected);
-std::uint64_t window_atomic(window_core&, window_place, update, std::uint64_t operand,
+// On a word of `size` bytes. Returns the old value.
+std::uint64_t window_atomic(window_core&, window_place, std::size_t size, update, std::uint64_t operand,
                             std::uint64_t expected);
 
 void window_accumulate(window_core&, accumulation, const region& operands, window_place,

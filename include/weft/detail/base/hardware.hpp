@@ -36,7 +36,10 @@ inline void prefetch_to_write(const void* address) noexcept {
 #endif
 }
 
-// From some 2 KiB up glibc copies with `rep movsb`, which takes Zen 3 25 times as long when the target lies
+// Up to this many bytes, nothing beats memcpy.
+inline constexpr std::size_t longest_plain_copy = 2048;
+
+// Beyond that glibc copies with `rep movsb`, which takes Zen 3 25 times as long when the target lies
 // up to 31 bytes above the source within a page, as two vectors allocated in a row do. This loop does not.
 [[gnu::noinline]] inline void copy_long(std::byte* to, const std::byte* from, std::size_t size) noexcept {
     // Off the cliff, glibc is a few percent faster for very long ones.
@@ -76,7 +79,7 @@ template <std::size_t Piece>
 [[gnu::always_inline]] inline void copy_bytes(void* to, const void* from, std::size_t size) noexcept {
     if (size == 8)
         std::memcpy(to, from, 8);
-    else if (size > 2048)
+    else if (size > longest_plain_copy)
         copy_long(static_cast<std::byte*>(to), static_cast<const std::byte*>(from), size);
     else if (size != 0)
         std::memcpy(to, from, size);

@@ -69,6 +69,11 @@ template <std::unsigned_integral T>
     return atom.load();
 }
 
+template <std::size_t Size>
+using word_of_size = std::conditional_t<
+    Size == 8, std::uint64_t,
+    std::conditional_t<Size == 4, std::uint32_t, std::conditional_t<Size == 2, std::uint16_t, std::uint8_t>>>;
+
 // Returns visit(T{}) for the unsigned integer of this size.
 [[gnu::always_inline]] inline auto visit_word(std::size_t size, auto visit) {
     if (size == 8) return visit(std::uint64_t{});
@@ -115,70 +120,100 @@ constexpr std::optional<update> update_for(accumulation how) noexcept {
     return how.op == accumulate_op::bit_xor ? std::optional(update::bit_xor) : std::nullopt;
 }
 
-// The short cut for one element that takes one instruction.
-[[gnu::always_inline]] inline bool try_accumulate_word(accumulation how, std::byte* address,
-                                                       const region& operand) noexcept {
-    const std::optional<update> instruction = update_for(how);
-    if (!instruction || operand.size != size_of(how.type) || !is_word(address, operand.size)) return false;
-    visit_word(
-        operand.size, [&]<class T>(T value) __attribute__((always_inline)) {
-            std::memcpy(&value, operand.data, sizeof value);
-            apply(*instruction, *reinterpret_cast<T*>(address), value);
-        });
-    return true;
+// In what follows, the operands and the old values are packed, need not be aligned, and may be the same
+// memory. `old` is null unless they are wanted.
+
+// Calls step(word, operand), which returns the old value, for each word of a run.
+template <std::unsigned_integral Word>
+[[gnu::always_inline]] inline void update_each(std::byte* run, std::size_t bytes, const std::byte* operands,
+                                               std::byte* old, auto step) noexcept {
+    const auto update_at = [&](std::size_t at) __attribute__((always_inline)) {
+        Word operand = 0;
+        std::memcpy(&operand, operands + at, sizeof operand);
+        return step(*reinterpret_cast<Word*>(run + at), operand);
+    };
+    if (old == nullptr) {  // a loop of its own, since x86 has no bitwise update that fetches
+        for (std::size_t at = 0; at < bytes; at += sizeof(Word)) update_at(at);
+        return;
+    }
+    for (std::size_t at = 0; at < bytes; at += sizeof(Word)) {
+        const Word was = update_at(at);
+        std::memcpy(old + at, &was, sizeof was);
+    }
 }
 
-// Accumulates into runs of elements in turn. The operands and the old values are packed, need not be aligned,
-// and may be the same memory. no_op has no operands, and `old` is null unless they are wanted.
+// For an operation that is no instruction: each word is combined aside, and exchanged unless it has changed.
+template <class T>
+void combine_words(accumulate_op op, std::byte* run, std::size_t bytes, const std::byte* operands,
+                   std::byte* old) noexcept {
+    using word = word_of_size<sizeof(T)>;
+    const auto combine_each = [&](auto chosen) {
+        update_each<word>(run, bytes, operands, old, [chosen](word& target, word operand) {
+            const std::atomic_ref<word> atom(target);
+            for (word was = atom.load();;) {
+                word next = was;
+                combine<T>(chosen, reinterpret_cast<std::byte*>(&next), raw(operand).data());
+                if (next == was || atom.compare_exchange_weak(was, next)) return was;
+            }
+        });
+    };
+    if constexpr (std::floating_point<T>) {  // most of these are sums, whose loop then has no choice to make
+        if (op == accumulate_op::sum)
+            return combine_each(std::integral_constant<accumulate_op, accumulate_op::sum>{});
+    }
+    combine_each(op);
+}
+
+inline constexpr auto word_combiners = for_each_scalar([]<class T>() -> decltype(&combine_words<int>) {
+    if constexpr (sizeof(T) <= sizeof(std::uint64_t))
+        return &combine_words<T>;
+    else
+        return nullptr;
+});
+
+// Accumulates into a run of elements that are words. Where `how` is a constant, only one loop is left.
+[[gnu::always_inline]] inline void accumulate_words(accumulation how, std::byte* run, std::size_t bytes,
+                                                    const std::byte* operands, std::byte* old) noexcept {
+    const std::optional<update> instruction = update_for(how);
+    if (!instruction)
+        return word_combiners[static_cast<std::size_t>(how.type)](how.op, run, bytes, operands, old);
+    visit_word(
+        size_of(how.type), [&]<class T>(T /*zero*/) __attribute__((always_inline)) {
+            update_each<T>(
+                run, bytes, operands,
+                old, [what = *instruction](T & word, T operand) __attribute__((always_inline)) {
+                    return apply(what, word, operand);
+                });
+        });
+}
+
+// Accumulates into runs of any elements in turn.
 class accumulator {
 public:
+    // no_op has no operands, and ignores what it reads in their place.
     accumulator(accumulation how, update_lock& lock, const std::byte* operands, std::byte* old) noexcept
-        : how_(how), lock_(lock), operands_(how.op == accumulate_op::no_op ? nullptr : operands), old_(old) {}
+        : how_(how), lock_(lock), operands_(how.op == accumulate_op::no_op ? old : operands), old_(old) {}
 
-    void operator()(std::byte* run, std::size_t bytes) noexcept {
-        const std::size_t size = size_of(how_.type);
-        if (!is_word(run, size)) return under_lock(run, bytes, size);
-        visit_word(size,
-                   [&]<class T>(T /*zero*/) { by_words(reinterpret_cast<T*>(run), bytes / sizeof(T)); });
+    [[gnu::noinline]] void operator()(std::byte* run, std::size_t bytes) noexcept {
+        if (operands_ == nullptr) return;
+        const std::byte* const operands = std::exchange(operands_, operands_ + bytes);
+        std::byte* const old = old_ != nullptr ? std::exchange(old_, old_ + bytes) : nullptr;
+        if (is_word(run, size_of(how_.type))) return accumulate_words(how_, run, bytes, operands, old);
+        under_lock(run, bytes, operands, old);
     }
 
 private:
-    template <class T>
-    void by_words(T* words, std::size_t count) noexcept {
-        const std::optional<update> instruction = update_for(how_);
-        for (T& word : std::span(words, count)) {
-            T operand{};
-            take(&operand, sizeof operand);
-            const T old = instruction ? apply(*instruction, word, operand) : retry(word, operand);
-            give(&old, sizeof old);
-        }
-    }
-
-    template <class T>
-    T retry(T& word, const T& operand) const noexcept {
-        const std::atomic_ref<T> atom(word);
-        for (T old = atom.load();;) {
-            T next = old;
-            combiner_of(how_.type)(how_.op, reinterpret_cast<std::byte*>(&next), raw(operand).data());
-            if (next == old || atom.compare_exchange_weak(old, next)) return old;
-        }
-    }
-
-    [[gnu::noinline]] void under_lock(std::byte* run, std::size_t bytes, std::size_t size) noexcept {
+    [[gnu::noinline]] void under_lock(std::byte* run, std::size_t bytes, const std::byte* operands,
+                                      std::byte* old) const noexcept {
+        const std::size_t size = size_of(how_.type);
         const std::scoped_lock held(lock_);
         std::array<std::byte, size_of(scalar::complex_long_double)> operand{};
-        for (std::byte* element = run; element < run + bytes; element += size) {
-            take(operand.data(), size);
-            give(element, size);
-            if (operands_ != nullptr) combiner_of(how_.type)(how_.op, element, operand.data());
+        for (std::size_t at = 0; at < bytes; at += size) {
+            std::memcpy(operand.data(), operands + at, size);
+            if (old != nullptr) std::memcpy(old + at, run + at, size);
+            if (how_.op != accumulate_op::no_op)
+                combiners[static_cast<std::size_t>(how_.type)](how_.op, run + at, operand.data());
         }
-    }
-
-    void take(void* operand, std::size_t size) noexcept {
-        if (operands_ != nullptr) std::memcpy(operand, std::exchange(operands_, operands_ + size), size);
-    }
-    void give(const void* old, std::size_t size) noexcept {
-        if (old_ != nullptr) std::memcpy(std::exchange(old_, old_ + size), old, size);
     }
 
     const accumulation how_;

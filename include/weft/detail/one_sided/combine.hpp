@@ -35,7 +35,7 @@ T combined(accumulate_op op, T a, T b) noexcept {
 }
 
 template <std::floating_point T>
-T combined(accumulate_op op, T a, T b) noexcept {
+[[gnu::always_inline]] inline T combined(accumulate_op op, T a, T b) noexcept {
     if (op == accumulate_op::sum) return a + b;
     if (op == accumulate_op::product) return a * b;
     return op == accumulate_op::min ? weft::min(a, b) : weft::max(a, b);
@@ -55,7 +55,8 @@ value_index<T> combined(accumulate_op op, value_index<T> a, value_index<T> b) no
 
 // Neither address need be aligned.
 template <class T>
-void combine(accumulate_op op, std::byte* element, const std::byte* operand) noexcept {
+[[gnu::always_inline]] inline void combine(accumulate_op op, std::byte* element,
+                                           const std::byte* operand) noexcept {
     T own;
     T next;
     std::memcpy(&own, element, sizeof(T));
@@ -69,20 +70,19 @@ void combine(accumulate_op op, std::byte* element, const std::byte* operand) noe
     }
 }
 
-using combiner = void (*)(accumulate_op, std::byte* element, const std::byte* operand) noexcept;
-
-template <class... T>
-inline constexpr std::array<combiner, sizeof...(T)> combiners{&combine<T>...};
-
-inline combiner combiner_of(scalar type) noexcept {
-    constexpr auto& in_order =
-        combiners<std::uint8_t, std::uint16_t, std::uint32_t, std::uint64_t, std::int8_t, std::int16_t,
-                  std::int32_t, std::int64_t, std::uint8_t, float, double, long double, complex_number<float>,
-                  complex_number<double>, complex_number<long double>, value_index<float>,
-                  value_index<double>, value_index<long double>, value_index<short>, value_index<int>,
-                  value_index<long>>;
-    static_assert(in_order.size() == static_cast<std::size_t>(scalar::none));
-    return in_order[static_cast<std::size_t>(type)];
+// An array of entry<T>() for the type T of each scalar.
+constexpr auto for_each_scalar(auto entry) {
+    const auto table = [&]<class... T>() {
+        static_assert(sizeof...(T) == static_cast<std::size_t>(scalar::none));
+        return std::array{entry.template operator()<T>()...};
+    };
+    return table.template
+    operator()<std::uint8_t, std::uint16_t, std::uint32_t, std::uint64_t, std::int8_t, std::int16_t,
+               std::int32_t, std::int64_t, std::uint8_t, float, double, long double, complex_number<float>,
+               complex_number<double>, complex_number<long double>, value_index<float>, value_index<double>,
+               value_index<long double>, value_index<short>, value_index<int>, value_index<long>>();
 }
+
+inline constexpr auto combiners = for_each_scalar([]<class T>() { return &combine<T>; });
 
 }  // namespace weft::detail

@@ -33,6 +33,28 @@ WEFT_ENTRY_POINT std::byte* window_direct(window_core& window, int rank) {
     return lent ? lent->bytes.data() : nullptr;
 }
 
+// Header-only, the short cuts are inlined, so that a constant size or operation leaves one instruction.
+
+[[gnu::always_inline]] WEFT_ENTRY_POINT bool window_try_transfer(window_core& window, direction way,
+                                                                 std::byte* local, std::size_t bytes,
+                                                                 int rank, std::size_t start) {
+    return window.try_transfer(way, local, bytes, rank, start);
+}
+
+[[gnu::always_inline]] WEFT_ENTRY_POINT bool window_try_accumulate(window_core& window, accumulation how,
+                                                                   const std::byte* operands,
+                                                                   std::size_t bytes, int rank,
+                                                                   std::size_t start) {
+    return window.try_accumulate(how, operands, bytes, rank, start);
+}
+
+[[gnu::always_inline]] WEFT_ENTRY_POINT bool window_try_atomic(window_core& window, int rank,
+                                                               std::size_t start, std::size_t size,
+                                                               update what, std::uint64_t& operand_then_old,
+                                                               std::uint64_t expected) {
+    return window.try_atomic(rank, start, size, what, operand_then_old, expected);
+}
+
 [[gnu::always_inline]] inline destination locate(const window_core& window, window_place at,
                                                  std::size_t bytes, const remote_layout* there) {
     if (there == nullptr) return {window.locate(at, bytes), bytes};
@@ -60,24 +82,10 @@ WEFT_ENTRY_POINT void window_barrier(window_core& window) {
     run_on(window.comm(), {collective::barrier});
 }
 
-WEFT_ENTRY_POINT std::uint8_t window_atomic(window_core& window, window_place at, update what,
-                                            std::uint8_t operand, std::uint8_t expected) {
-    return window.atomic(at, what, operand, expected);
-}
-
-WEFT_ENTRY_POINT std::uint16_t window_atomic(window_core& window, window_place at, update what,
-                                             std::uint16_t operand, std::uint16_t expected) {
-    return window.atomic(at, what, operand, expected);
-}
-
-WEFT_ENTRY_POINT std::uint32_t window_atomic(window_core& window, window_place at, update what,
-                                             std::uint32_t operand, std::uint32_t expected) {
-    return window.atomic(at, what, operand, expected);
-}
-
-WEFT_ENTRY_POINT std::uint64_t window_atomic(window_core& window, window_place at, update what,
-                                             std::uint64_t operand, std::uint64_t expected) {
-    return window.atomic(at, what, operand, expected);
+WEFT_ENTRY_POINT std::uint64_t window_atomic(window_core& window, window_place at, std::size_t size,
+                                             update what, std::uint64_t operand, std::uint64_t expected) {
+    return window.atomic(at,
+                         {operand, expected, static_cast<std::uint32_t>(size), static_cast<unsigned>(what)});
 }
 
 // The same for an accumulate, whose runs must hold whole elements.

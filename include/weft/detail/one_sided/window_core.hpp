@@ -84,22 +84,49 @@ public:
 
     // Null unless loads and stores reach it, and need no loan.
     [[gnu::always_inline]] std::byte* direct(const char* name, int rank) {
-        return core_.enter(
-            name, [&]() __attribute__((always_inline)) {
-                if (segments_[rank].start != nullptr) return segments_[rank].start;
-                return allocated() ? reach(rank).memory->mapped : nullptr;
+        std::byte* const own = start_for_holder(rank);
+        return own != nullptr ? own : find_direct(name, rank);
+    }
+
+    [[gnu::always_inline]] bool try_transfer(direction way, std::byte* local, std::size_t bytes, int rank,
+                                             std::size_t start) {
+        std::byte* there = nullptr;
+        if (bytes == 0 || bytes > longest_plain_copy || !try_reach(rank, start, bytes, there)) [[unlikely]]
+            return false;
+        way == direction::put ? std::memmove(there, local, bytes) : std::memmove(local, there, bytes);
+        return serve(light_call), true;
+    }
+
+    [[gnu::always_inline]] bool try_accumulate(accumulation how, const std::byte* operands, std::size_t bytes,
+                                               int rank, std::size_t start) {
+        std::byte* there = nullptr;
+        if (!how.defined() || !are_words(start, bytes, size_of(how.type)) ||
+            !try_reach(rank, start, bytes, there)) [[unlikely]]
+            return false;
+        accumulate_words(how, there, bytes, operands, nullptr);
+        return wake(rank), serve(light_call), true;
+    }
+
+    [[gnu::always_inline]] bool try_atomic(int rank, std::size_t start, std::size_t size, update what,
+                                           std::uint64_t& operand_then_old, std::uint64_t expected) {
+        std::byte* there = nullptr;
+        if (!are_words(start, size, size) || !try_reach(rank, start, size, there)) [[unlikely]]
+            return false;
+        operand_then_old = visit_word(
+            size, [&]<class T>(T /*zero*/) __attribute__((always_inline)) {
+                return std::uint64_t{apply(what, *reinterpret_cast<T*>(there),
+                                           static_cast<T>(operand_then_old), static_cast<T>(expected))};
             });
+        return after_atomic(what, rank), true;
     }
 
     void transfer(const char* name, direction way, const region& local, int rank, const destination& remote) {
-        observe(
-            name, rank, local.size, [ =, this ]() __attribute__((always_inline)) {
-                if (std::byte* const base = direct(name, rank)) [[likely]] {
-                    copy(way, local, base + remote.offset, remote);
-                    return serve(light_call);
-                }
-                transfer_slowly(name, way, local, rank, remote);
-            });
+        observe(name, rank, local.size, [&] {
+            std::byte* const base = direct(name, rank);
+            if (!is_near(base, rank)) return transfer_far(name, way, local, rank, remote);
+            copy_near(name, way, local, base, rank, remote);
+            serve(light_call);
+        });
     }
 
     request start_transfer(const char* name, direction way, const region& local, int rank,
@@ -111,42 +138,28 @@ public:
     }
 
     // Returns the old value.
-    template <std::unsigned_integral T>
-    [[gnu::always_inline]] T atomic(window_place at, update what, T operand, T expected) {
-        const std::size_t start = locate_word(at, sizeof(T));
-        const char* const name = at.name;
-        const int rank = at.rank;
-        const auto body = [ =, this ]() __attribute__((always_inline)) {
-            std::byte* const base = direct(name, rank);
-            if (base == nullptr) [[unlikely]] {
-                const word_atomic word{operand, expected, sizeof(T), static_cast<unsigned>(what)};
-                return static_cast<T>(atomic_slowly(name, rank, start, word));
-            }
-            const T old = apply(what, *reinterpret_cast<T*>(base + start), operand, expected);
-            after_atomic(what, rank);
-            return old;
-        };
-        if (!core_.observed) [[likely]]
-            return body();
-        T old{};
-        observe_call(name, rank, sizeof(T), [body, &old] { old = body(); });
+    std::uint64_t atomic(window_place at, const word_atomic& word) {
+        const std::size_t start = locate_word(at, word.size);
+        std::uint64_t old = 0;
+        observe(at.name, at.rank, word.size, [&] {
+            std::byte* const base = direct(at.name, at.rank);
+            if (!is_near(base, at.rank))
+                return void(old = ask(at.name, at.rank, {.offset = start, .word = word}));
+            old = atomic_near(at.name, base, at.rank, start, word);
+            after_atomic(static_cast<update>(word.what), at.rank);
+        });
         return old;
     }
 
-    [[gnu::always_inline]] void accumulate(accumulation how, const region& data, int rank,
-                                           const destination& remote) {
+    void accumulate(accumulation how, const region& data, int rank, const destination& remote) {
         constexpr const char* name = "accumulate";
-        observe(
-            name, rank, data.size, [ =, this ]() __attribute__((always_inline)) {
-                std::byte* const base = direct(name, rank);
-                if (base == nullptr || data.layout != nullptr || remote.layout != nullptr) [[unlikely]]
-                    return accumulate_slowly(name, base, rank, {action::accumulate, remote, data, how});
-                if (!try_accumulate_word(how, base + remote.offset, data))
-                    accumulator(how, lock_of(base, rank), data.data, nullptr)(base + remote.offset,
-                                                                              data.size);
-                wake(rank);
-                serve(light_call);
-            });
+        const window_access access{action::accumulate, remote, data, how};
+        observe(name, rank, data.size, [&] {
+            std::byte* const base = direct(name, rank);
+            if (!is_near(base, rank)) return accumulate_far(name, rank, access);
+            accumulate_near(name, base, rank, access, {});
+            serve(light_call);
+        });
     }
 
     request fetch_accumulate(const char* name, int rank, const window_access& access, const region& old,
@@ -194,10 +207,7 @@ public:
         const std::size_t start = locate_word({name, core_.rank, offset}, size);
         const word_atomic load{.size = static_cast<std::uint32_t>(size)};
         std::byte* const base = direct(name, core_.rank);
-        const auto reached = [&] {
-            return accepts(base != nullptr ? load.apply_at(base + start, own_part().lock)
-                                           : atomic_lent(name, core_.rank, start, load));
-        };
+        const auto reached = [&] { return accepts(atomic_near(name, base, core_.rank, start, load)); };
         core_.require_waiting_allowed(name);
         if (may_spin(thread_state::get(), at_) && spin_briefly(reached)) return;
         const word_waiters::entry_scope watching(*segments_[core_.rank].waiters);
@@ -241,12 +251,47 @@ private:
         refuse(core_.site(name), errc::out_of_bounds, reason_for(why, world_rank));
     }
 
-    // The bodies of the fast paths capture by value, so that only an observed call stores their arguments.
+    // Null unless the calling thread holds the endpoint, the job is on, and the part is allocated in this
+    // process.
+    [[gnu::always_inline]] std::byte* start_for_holder(int rank) const noexcept {
+        if (at_.held_by(thread_state::current()) && !at_.job().halted()) [[likely]]
+            return segments_[rank].start;
+        return nullptr;
+    }
+
+    [[gnu::noinline]] std::byte* find_direct(const char* name, int rank) {
+        return core_.enter(name, [&] {
+            if (segments_[rank].start != nullptr) return segments_[rank].start;
+            return allocated() ? reach(rank).memory->mapped : nullptr;
+        });
+    }
+
+    // What every short cut asks: where these bytes are, if the call is in order and may simply touch them.
+    [[gnu::always_inline]] bool try_reach(int rank, std::size_t start, std::size_t bytes, std::byte*& there) {
+        if (static_cast<unsigned>(rank) >= quick_ranks_) [[unlikely]]
+            return false;
+        if (std::size_t end = 0; __builtin_add_overflow(start, bytes, &end) || end > segments_[rank].bytes)
+            [[unlikely]]
+            return false;
+        there = start_for_holder(rank);
+        if (there == nullptr && (there = direct_for_agent(rank)) == nullptr) [[unlikely]]
+            return false;
+        return there += start, true;
+    }
+
+    // It declines where direct() would refuse, since only the full call knows what to name in the error.
+    [[gnu::noinline]] std::byte* direct_for_agent(int rank) {
+        return at_.admits(thread_state::current()) && !at_.job().halted() ? find_direct("window", rank)
+                                                                          : nullptr;
+    }
+
+    // In an allocated part, which starts on a word. `size` is a power of two.
+    static constexpr bool are_words(std::size_t start, std::size_t bytes, std::size_t size) noexcept {
+        return size <= sizeof(std::uint64_t) && ((start | bytes) & (size - 1)) == 0;
+    }
+
     [[gnu::always_inline]] void observe(const char* name, int rank, std::size_t bytes, auto body) const {
-        if (!core_.observed) [[likely]]
-            return body();
-        const auto copy = body;
-        observe_call(name, rank, bytes, copy);
+        core_.observed ? observe_call(name, rank, bytes, body) : body();
     }
 
     [[gnu::noinline]] void observe_call(const char* name, int rank, std::size_t bytes,
@@ -316,7 +361,9 @@ private:
         borrow(name, rank, remote, [&](std::byte* start) { copy(way, local, start, remote); });
     }
 
-    std::uint64_t atomic_lent(const char* name, int rank, std::size_t start, const word_atomic& word) const {
+    std::uint64_t atomic_near(const char* name, std::byte* base, int rank, std::size_t start,
+                              const word_atomic& word) const {
+        if (base != nullptr) return word.apply_at(base + start, lock_of(base, rank));
         std::uint64_t old = 0;
         borrow(name, rank, {start, word.size},
                [&](std::byte* at) { old = word.apply_at(at, lock_of(nullptr, rank)); });
@@ -336,6 +383,8 @@ private:
     static void accumulate_tiles(const window_access& access, std::byte* start, update_lock& lock,
                                  const region& old) {
         const destination where{0, access.where.bytes, access.where.layout};
+        if (where.layout == nullptr && access.operands.contiguous() && !access.fetches())
+            return accumulator(access.how, lock, access.operands.data, nullptr)(start, where.bytes);
         tile packed;
         for (std::size_t at = 0; at < where.bytes; at += tile_bytes) {
             const auto piece = std::span(packed.bytes).first(std::min(tile_bytes, where.bytes - at));
@@ -350,17 +399,15 @@ private:
         }
     }
 
-    // ---- Whatever is not direct
+    // ---- Far targets
 
     static window_access access_for(direction way, const region& local, const destination& remote) noexcept {
         return way == direction::put ? window_access{action::write, remote, local}
                                      : window_access{action::read, remote};
     }
 
-    [[gnu::noinline]] void transfer_slowly(const char* name, direction way, region local, int rank,
-                                           destination remote) {
-        if (is_near(nullptr, rank))
-            return copy_near(name, way, local, nullptr, rank, remote), serve(light_call);
+    [[gnu::noinline]] void transfer_far(const char* name, direction way, const region& local, int rank,
+                                        const destination& remote) {
         core_.require_waiting_allowed(name);
         const window_access access = access_for(way, local, remote);
         if (way == direction::get || !core_.enter(name, [&] { return try_order_put(access, rank); }))
@@ -368,17 +415,7 @@ private:
         await_departure(name, rank);
     }
 
-    [[gnu::noinline]] std::uint64_t atomic_slowly(const char* name, int rank, std::size_t start,
-                                                  word_atomic word) {
-        if (!is_near(nullptr, rank)) return ask(name, rank, {.offset = start, .word = word});
-        const std::uint64_t old = atomic_lent(name, rank, start, word);
-        after_atomic(static_cast<update>(word.what), rank);
-        return old;
-    }
-
-    [[gnu::noinline]] void accumulate_slowly(const char* name, std::byte* base, int rank,
-                                             const window_access& access) {
-        if (is_near(base, rank)) return accumulate_near(name, base, rank, access, {}), serve(light_call);
+    [[gnu::noinline]] void accumulate_far(const char* name, int rank, const window_access& access) {
         const auto [offset, bytes, layout] = access.where;
         window_server::word_update one{0, offset, static_cast<std::uint8_t>(access.how.type),
                                        static_cast<std::uint8_t>(access.how.op)};
@@ -398,7 +435,8 @@ private:
             apply(update::add, *reinterpret_cast<std::uint64_t*>(base + start), one.operand);
             return after_atomic(update::add, rank);
         }
-        if (is_near(nullptr, rank)) return void(atomic_slowly(name, rank, start, one));
+        if (is_near(nullptr, rank))
+            return atomic_near(name, nullptr, rank, start, one), after_atomic(update::add, rank);
         order(name, rank, [&](int to) {
             remote_->server.send(to, core_.context, window_server::atomic, {.offset = start, .word = one});
         });
@@ -544,6 +582,8 @@ private:
     endpoint_core& at_ = core_.at;
     const window_kind kind_;
     const std::size_t element_;
+    // Zero where no access may take a short cut.
+    const unsigned quick_ranks_ = allocated() && !core_.observed ? static_cast<unsigned>(core_.size) : 0;
     const std::shared_ptr<window_table> table_;
     const window_table::segment* segments_;
     std::optional<remote_targets> remote_;  // if the window spans processes
