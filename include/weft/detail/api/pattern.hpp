@@ -105,13 +105,21 @@ bool for_each_strip(const pattern& of, std::size_t first, std::size_t count, con
     scale *= of.scale;
     if (first >= length) base += first / length * stride, first %= length;
 
-    const auto visit_entries = [&](const pattern_list& list, std::size_t skipped, std::size_t left) {
+    // The whole of a part that has no list, such as a plane of a box, is one strip.
+    const auto visit_part = [&](const pattern& part, std::size_t skipped, std::size_t piece)
+        __attribute__((always_inline)) {
+        if (part.list || piece != part.size() * scale)
+            return for_each_strip(part, skipped, piece, visit, base, scale);
+        return visit(strip{base + part.start * scale, part.length * scale, part.times, part.stride * scale});
+    };
+    const auto visit_entries = [&](const pattern_list& list, std::size_t skipped, std::size_t left)
+        __attribute__((always_inline)) {
         std::size_t entry = 0;
         if (skipped != 0) entry = list.entry_at(skipped / scale), skipped -= list.position_of(entry) * scale;
         for (; left > 0; ++entry, skipped = 0) {
             const std::size_t piece = std::min(left, list.size_of(entry) * scale - skipped);
             if (!(list.parts.empty() ? visit(strip{base + list.offsets[entry] * scale + skipped, piece})
-                                     : for_each_strip(list.parts[entry], skipped, piece, visit, base, scale)))
+                                     : visit_part(list.parts[entry], skipped, piece)))
                 return false;
             left -= piece;
         }
