@@ -22,10 +22,11 @@ struct total_exchange {
                 is.refuse("the ", elements, " elements of `in` do not divide among ", is.size, " ranks");
             is.sized("out", c.out.size(), c.in.size());
             c.agreed = c.in.size();
-            c.in_blocks = c.out_blocks = blocks(c.in.size() / static_cast<std::size_t>(is.size));
+            const std::size_t each = c.in.size() / static_cast<std::size_t>(is.size);
+            c.in_blocks = blocks(each), c.out_blocks = blocks(each);
         }
         c.share = c.out_blocks.offset(is.size);
-        is.apart_unless(is.has_offsets() || c.in.data() == c.out.data());
+        is.apart_unless((Listed && is.has_offsets()) || c.in.data() == c.out.data());
         c.stage_input = is.overlap();
     }
 
@@ -39,28 +40,45 @@ struct total_exchange {
 
     static void work(const team_buffers& here, const call& c, int rank, std::size_t offset,
                      std::size_t size) {
-        const blocks cut = Listed ? blocks(here[rank].out_offsets) : c.out_blocks;
-        const auto cut_at = [&](int from) { return Listed ? blocks(here[from].in_offsets) : c.in_blocks; };
+        const blocks& cut = cut_by(here[rank].out_offsets, c.out_blocks);
+        const auto cut_at = [&](int from) -> decltype(auto) {
+            return cut_by(here[from].in_offsets, c.in_blocks);
+        };
         for (int from = 0; Listed && from < here.size(); ++from)
             if (cut_at(from).bytes(rank) != cut.bytes(from))
                 return here.report(rank, {from, cut_at(from).bytes(rank), rank, cut.bytes(from)});
-        for_each_piece(cut, 0, here.size(), offset, size,
-                       [&](int from, std::size_t within, std::size_t /*at*/, std::size_t n) {
-                           immediate::copy(
-                               here[rank].out + place_of(cut, here[rank].out_places, from) + within,
-                               here[from].in + place_of(cut_at(from), here[from].in_places, rank) + within,
-                               n);
-                       });
+        const auto& to = here[rank];
+        for_each_piece(
+            cut, 0, here.size(), offset, size,
+            [&](int from, std::size_t within, std::size_t at, std::size_t n) {
+                immediate::copy(
+                    to.out + (Listed && to.out_places != nullptr ? to.out_places[from] + within : at),
+                    here[from].in + place(cut_at(from), here[from].in_places, rank) + within, n);
+            });
     }
 
 private:
     // Enough exchanges at once to hide their latency, and too few to swamp a receiver.
     static constexpr int window = 16;
 
+    // A rank's blocks. Equal ones are those of the call itself, which are dear to copy.
+    static std::conditional_t<Listed, blocks, const blocks&> cut_by(const std::size_t* offsets,
+                                                                    const blocks& equal) noexcept {
+        if constexpr (Listed)
+            return blocks(offsets);
+        else
+            return equal;
+    }
+
+    // Equal blocks are always packed.
+    static std::size_t place(const blocks& cut, const std::size_t* places, int index) noexcept {
+        return place_of(cut, Listed ? places : nullptr, index);
+    }
+
     static void pairwise(schedule& s, const collective_call& c, const std::size_t* in_places,
                          const std::size_t* out_places) {
-        const auto in = [&](int rank) { return c.in.data() + place_of(c.in_blocks, in_places, rank); };
-        const auto out = [&](int rank) { return c.out.data() + place_of(c.out_blocks, out_places, rank); };
+        const auto in = [&](int rank) { return c.in.data() + place(c.in_blocks, in_places, rank); };
+        const auto out = [&](int rank) { return c.out.data() + place(c.out_blocks, out_places, rank); };
         for (int distance = 1; distance < s.size(); ++distance) {
             const int to = (s.rank() + distance) % s.size();
             const int from = (s.rank() - distance + s.size()) % s.size();

@@ -74,12 +74,14 @@ void pack_blocks(auto& doer, std::byte* to, const call& c, int count) {
 }
 
 // Calls piece(rank, offset in its block, offset in the buffer, size) for the parts of blocks within a range.
-void for_each_piece(const blocks& cut, int first, int last, std::size_t offset, std::size_t size,
-                    auto piece) {
-    for (int rank = first; rank < last; ++rank) {
-        const std::size_t from = std::max(offset, cut.offset(rank));
-        const std::size_t to = std::min(offset + size, cut.offset(rank + 1));
-        if (from < to) piece(rank, from - cut.offset(rank), from, to - from);
+[[gnu::always_inline]] inline void for_each_piece(const blocks& cut, int first, int last, std::size_t offset,
+                                                  std::size_t size, auto piece) {
+    std::size_t end = cut.offset(first);
+    for (int rank = first; rank < last && end < offset + size; ++rank) {
+        const std::size_t start = std::exchange(end, cut.offset(rank + 1));
+        const std::size_t from = std::max(offset, start);
+        const std::size_t to = std::min(offset + size, end);
+        if (from < to) piece(rank, from - start, from, to - from);
     }
 }
 
