@@ -20,19 +20,20 @@ public:
     using comm_base::comm_base;
 
     template <buffer B>
-    void send(const B& buffer, int to, int tag = 0, member who = {}) {
+    [[gnu::always_inline]] void send(const B& buffer, int to, int tag = 0, member who = {}) {
         if (!who && core_.try_quickly<&calls::try_send>(false, detail::region_of(buffer), to, tag)) return;
-        forward<&calls::send>(call_with("send", buffer, to, tag, who));
+        send_in_full(buffer, to, tag, who);
     }
 
     template <buffer B>
-    status recv(B&& buffer, int from, int tag = 0, member who = {}) requires writable<B> {
+    [[gnu::always_inline]] status recv(B&& buffer, int from, int tag = 0,
+                                       member who = {}) requires writable<B> {
         const std::size_t bytes =
             who ? detail::declined
                 : core_.try_quickly<&calls::try_recv>(detail::declined, detail::region_of(buffer), from, tag,
                                                       fit_of(buffer));
         if (bytes != detail::declined) return {from, tag, bytes};
-        return forward<&calls::recv>(call_with("recv", buffer, from, tag, who));
+        return recv_in_full(buffer, from, tag, who);
     }
 
     template <buffer B>
@@ -146,6 +147,16 @@ private:
     template <auto Entry>
     [[gnu::always_inline]] auto forward(const detail::message_call& call, const auto&... more) const {
         return core_.call<Entry>(call.name, call, more...);
+    }
+
+    // Out of line, so that a call site holds no more than the short cut.
+
+    [[gnu::noinline]] void send_in_full(const auto& buffer, int to, int tag, member who) {
+        forward<&calls::send>(call_with("send", buffer, to, tag, who));
+    }
+
+    [[gnu::noinline]] status recv_in_full(auto& buffer, int from, int tag, member who) {
+        return forward<&calls::recv>(call_with("recv", buffer, from, tag, who));
     }
 
     template <auto Entry, class Found>

@@ -236,7 +236,8 @@ private:
 
 // Waits for something that polling `endpoint` brings about. Given its final type, no call is virtual.
 template <std::derived_from<engine> Endpoint>
-void await(Endpoint& endpoint, std::predicate auto reached, const auto& describe) {
+[[gnu::always_inline]] inline void await(Endpoint& endpoint, std::predicate auto reached,
+                                         const auto& describe) {
     thread_state& me = thread_state::get();
     if (me.rounds_to_visit <= 1) [[unlikely]]
         poll_everything(me);

@@ -150,6 +150,7 @@ public:
         std::byte* const start = next_;
         const std::uint32_t expected = position_ + 1;
         if (stamp(start).load(std::memory_order_acquire) != expected) return nullptr;
+        if (start == nullptr) __builtin_unreachable();  // or every caller would test for that too
         return reinterpret_cast<const packet_header*>(start);
     }
 
