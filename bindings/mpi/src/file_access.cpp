@@ -98,7 +98,9 @@ void access(file& opened, access_kind kind, MPI_Offset offset, const buffer& dat
 void end_split(file& opened, const void* /*buffer*/, MPI_Status* status) {
     if (!opened.split_access) refuse(MPI_ERR_OTHER, "no split collective call has begun");
     act_for(opened.ranks->home());
-    set_status(status, std::exchange(opened.split_access, {})->wait());
+    file_access begun = std::move(*opened.split_access);
+    opened.split_access.reset();
+    set_status(status, begun.wait());
 }
 
 template <way Way, company Company, class... Ending>
