@@ -237,5 +237,23 @@ TEST_CASE("an accumulate that has no meaning is refused, and one of pairs leaves
     });
 }
 
+TEST_CASE("narrow sums wrap within their elements, and small records are replaced whole") {
+    on_every_rank([](comm& world) {
+        weft::window<std::uint8_t> bytes(world, 256);
+        const std::vector<std::uint8_t> added(150, 200);
+        bytes.accumulate(added, 0, 3, std::plus{});
+        for (int round = 0; round < 50; ++round) {
+            std::array<std::uint8_t, 24> record{};
+            record.fill(static_cast<std::uint8_t>(world.rank() + round));
+            bytes.fetch_accumulate(record, record, 0, 200, weft::accumulate_op::replace);
+            CHECK(std::ranges::count(record, record[0]) == 24);
+        }
+        bytes.sync();
+        if (world.rank() != 0) return;
+        for (std::size_t at = 0; at < 200; ++at)
+            CHECK(bytes.local()[at] == (at >= 3 && at < 153 ? 200 * world.size() % 256 : 0));
+    });
+}
+
 TEST_SUITE_END();
 }  // namespace test

@@ -198,11 +198,51 @@ public:
         if (operands_ == nullptr) return;
         const std::byte* const operands = std::exchange(operands_, operands_ + bytes);
         std::byte* const old = old_ != nullptr ? std::exchange(old_, old_ + bytes) : nullptr;
-        if (is_word(run, size_of(how_.type))) return accumulate_words(how_, run, bytes, operands, old);
-        under_lock(run, bytes, operands, old);
+        const std::size_t size = size_of(how_.type);
+        if (!is_word(run, size)) return under_lock(run, bytes, operands, old);
+        if (bytes <= longest_record) {
+            const bool is_record = bytes > size && how_.op <= accumulate_op::replace;
+            const auto held = is_record ? std::unique_lock(lock_) : std::unique_lock<update_lock>();
+            return one_by_one(how_, run, bytes, operands, old);
+        }
+        const bool narrow = size < sizeof(std::uint64_t) && update_for(how_);
+        const std::size_t head =
+            narrow ? -reinterpret_cast<std::uintptr_t>(run) % sizeof(std::uint64_t) : bytes;
+        const std::size_t tail = bytes - (bytes - head) % sizeof(std::uint64_t);
+        const auto old_at = [old](std::size_t at) { return old != nullptr ? old + at : nullptr; };
+        one_by_one(how_, run, head, operands, old);
+        if (!narrow) return;
+        word_by_word(run + head, tail - head, operands + head, old_at(head));
+        one_by_one(how_, run + tail, bytes - tail, operands + tail, old_at(tail));
     }
 
 private:
+    // Programs replace and fetch small structs as bytes, and count on getting them whole.
+    static constexpr std::size_t longest_record = 64;
+
+    [[gnu::noinline]] static void one_by_one(accumulation how, std::byte* run, std::size_t bytes,
+                                             const std::byte* operands, std::byte* old) noexcept {
+        accumulate_words(how, run, bytes, operands, old);
+    }
+
+    // Several narrow elements in each update. A sum keeps the carries from crossing their highest bits.
+    void word_by_word(std::byte* run, std::size_t bytes, const std::byte* operands,
+                      std::byte* old) const noexcept {
+        if (how_.op != accumulate_op::sum)
+            return one_by_one({how_.op, scalar::uint64}, run, bytes, operands, old);
+        const std::size_t bits = 8 * size_of(how_.type);
+        const std::uint64_t highest = UINT64_MAX / ((std::uint64_t{1} << bits) - 1) << (bits - 1);
+        update_each<std::uint64_t>(
+            run, bytes, operands, old, [highest](std::uint64_t& target, std::uint64_t added) {
+                const std::atomic_ref<std::uint64_t> atom(target);
+                std::uint64_t was = atom.load();
+                while (!atom.compare_exchange_weak(
+                    was, ((was & ~highest) + (added & ~highest)) ^ ((was ^ added) & highest))) {
+                }
+                return was;
+            });
+    }
+
     [[gnu::noinline]] void under_lock(std::byte* run, std::size_t bytes, const std::byte* operands,
                                       std::byte* old) const noexcept {
         const std::size_t size = size_of(how_.type);

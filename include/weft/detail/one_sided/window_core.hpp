@@ -100,8 +100,11 @@ public:
     [[gnu::always_inline]] bool try_accumulate(accumulation how, const std::byte* operands, std::size_t bytes,
                                                int rank, std::size_t start) {
         std::byte* there = nullptr;
-        if (!how.defined() || !are_words(start, bytes, size_of(how.type)) ||
-            !try_reach(rank, start, bytes, there)) [[unlikely]]
+        const std::size_t size = size_of(how.type);
+        // The accumulator has ways of its own for these.
+        if (bytes > size && (size < sizeof(std::uint64_t) || how.op == accumulate_op::replace)) return false;
+        if (!how.defined() || !are_words(start, bytes, size) || !try_reach(rank, start, bytes, there))
+            [[unlikely]]
             return false;
         accumulate_words(how, there, bytes, operands, nullptr);
         return wake(rank), serve(light_call), true;
