@@ -45,6 +45,13 @@ add_simulated_suite(ranks 2+1 one_each)
 if(WEFT_SANITIZE STREQUAL "thread")
   set_tests_properties(ranks.2+2 PROPERTIES DISABLED TRUE) # it cannot see into UCX or another process
 endif()
+# A layout takes a minute under a sanitizer. The others have ranks that share a process too.
+if(WEFT_SANITIZE)
+  set_tests_properties(ranks.4 PROPERTIES LABELS long)
+endif()
+if(WEFT_SANITIZE MATCHES "address")
+  set_tests_properties(ranks.2+2.simulated.one PROPERTIES LABELS long)
+endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND NOT WEFT_SANITIZE STREQUAL "thread")
   foreach(name decoders membership)
     add_executable(fuzz_${name} fuzz/${name}.cpp)

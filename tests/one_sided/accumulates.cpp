@@ -17,7 +17,7 @@ T sample_scalar(int number) {
     else if constexpr (requires(T z) { z.imag(); })
         return T(number, 1);
     else
-        return {static_cast<decltype(T::value)>(number / 2), 9 - number};
+        return {static_cast<decltype(T::value)>(number >> 1), 9 - number};
 }
 
 template <class T>

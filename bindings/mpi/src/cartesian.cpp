@@ -62,6 +62,7 @@ bool has_place(const communicator& old, int dimensions, const int* extents) {
     MPI_Count places = 1;
     for (const int extent : extents_of(extents, dimensions))
         places = std::min<MPI_Count>(places * extent, old.size() + 1);
+    if (places == 0) refuse(MPI_ERR_DIMS, "an extent is 0: MPI_Dims_create fills those in");
     if (places > old.size()) refuse(MPI_ERR_DIMS, "the grid has more places than the ", old.size(), " ranks");
     return old.rank() < places;
 }

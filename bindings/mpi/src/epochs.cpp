@@ -151,12 +151,14 @@ void epochs::lock(int target, lock_kind kind, int assertion) {
     fenced_ = false;
     take_lock(target, kind, checked);
     ++locked_;
+    ++ranks_.home().held_locks;
 }
 
 void epochs::unlock(int target) {
     if (targets_ || all_locked_ || holds_[target] == hold::none)
         refuse(MPI_ERR_RMA_SYNC, "rank ", target, " is not locked");
     --locked_;
+    --ranks_.home().held_locks;
     finish_accesses_before(target, [&] { drop_lock(target); });
 }
 

@@ -86,6 +86,8 @@ void initialize(int* argc, char*** argv) {
 void finalize() {
     rank_state& rank = own_rank();
     if (&rank != own_instance().rank) refuse(MPI_ERR_OTHER, "weft::to_mpi() has started MPI, not MPI_Init");
+    if (rank.held_locks != 0)
+        refuse(MPI_ERR_RMA_SYNC, "this rank still holds a lock of MPI_Win_lock, for which others may wait");
     act_for(rank);
     for (communicator* each : {&rank.self, &rank.world}) each->annotated().clear(each->bits());
 

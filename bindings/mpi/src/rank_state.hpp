@@ -30,6 +30,7 @@ public:
     const bool lent;
     const std::thread::id main_thread = std::this_thread::get_id();
     std::atomic<bool> finalized = false;
+    std::atomic<int> held_locks = 0;  // by MPI_Win_lock, in all its windows
 
     weft::comm alone;
     communicator world, self;

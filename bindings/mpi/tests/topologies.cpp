@@ -53,6 +53,8 @@ TEST_CASE("MPI_Dims_create balances the extents that are left to it") {
     CHECK_CLASS(MPI_Dims_create(72, 2, extents.data()), MPI_ERR_DIMS);
     CHECK_CLASS(MPI_Dims_create(0, 1, extents.data()), MPI_ERR_DIMS);
     CHECK_CLASS(MPI_Dims_create(1, -1, extents.data()), MPI_ERR_DIMS);
+    int unfilled = 0, place = 0;
+    CHECK_CLASS(MPI_Cart_map(MPI_COMM_WORLD, 1, &unfilled, &unfilled, &place), MPI_ERR_DIMS);
 }
 
 TEST_CASE("a grid is in row-major order, and leaves out the ranks that have no place") {

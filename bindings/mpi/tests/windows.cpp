@@ -186,6 +186,7 @@ TEST_CASE("a window's errors have their classes") {
         CHECK_CLASS(MPI_Win_complete(handle), MPI_ERR_RMA_SYNC);
         MUST(MPI_Win_lock(MPI_LOCK_SHARED, rank, 0, handle));
         CHECK_CLASS(MPI_Win_fence(0, handle), MPI_ERR_RMA_SYNC);
+        CHECK_CLASS(MPI_Finalize(), MPI_ERR_RMA_SYNC);
         CHECK_CLASS(MPI_Put(data.data(), 2, MPI_FLOAT, rank, window.at(rank, 63), 2, MPI_FLOAT, handle),
                     MPI_ERR_RMA_RANGE);
         CHECK_CLASS(MPI_Put(data.data(), 2, MPI_FLOAT, rank, window.at(rank, 0), 1, MPI_FLOAT, handle),

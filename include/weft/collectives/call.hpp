@@ -69,6 +69,7 @@ concept integer_list = integer_range<R> || std::same_as<R, listed_sizes>;
 template <integer_list R>
 std::vector<std::size_t> as_sizes(const R& integers) {
     std::vector<std::size_t> sizes(static_cast<std::size_t>(std::ranges::distance(integers)));
+    // NOLINTNEXTLINE(bugprone-signed-char-misuse): it is a number
     for (auto next = sizes.begin(); const auto each : integers) *next++ = static_cast<std::size_t>(each);
     return sizes;
 }

@@ -18,7 +18,7 @@ template <class T>
 concept wire_value = std::is_trivially_copyable_v<T>;
 
 byte_view raw(const wire_value auto& value) noexcept {
-    return {reinterpret_cast<const std::byte*>(&value), sizeof value};
+    return {reinterpret_cast<const std::byte*>(&value), sizeof(decltype(value))};
 }
 
 inline byte_view as_bytes(std::string_view text) noexcept { return std::as_bytes(std::span(text)); }
@@ -59,7 +59,7 @@ public:
     template <wire_value T>
     T value() {
         T value;
-        std::memcpy(static_cast<void*>(&value), take(sizeof value).data(), sizeof value);
+        std::memcpy(static_cast<void*>(&value), take(sizeof(T)).data(), sizeof(T));
         return value;
     }
 

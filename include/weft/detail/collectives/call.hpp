@@ -66,8 +66,8 @@ public:
 
     void sized(const char* buffer, std::size_t bytes, std::size_t wanted) const {
         if (bytes == wanted) return;
-        refuse("`", buffer, "` has ", bytes / call_.element, " elements where ", wanted / call_.element,
-               " are needed");
+        refuse("`", buffer, "` has ", bytes / call_.element, call_.element == 1 ? " bytes" : " elements",
+               " where ", wanted / call_.element, " are needed");
     }
 
     // `bytes` must be one block of `each` bytes for every rank.

@@ -20,7 +20,7 @@ struct ballot {
     int leader = 0;
 
     static void fields(auto& self, auto& visit) { visit(self.deaths, self.round, self.leader); }
-    auto operator<=>(const ballot&) const = default;
+    auto operator<=>(const ballot&) const = default;  // NOLINT(modernize-use-nullptr): its comparisons with 0
 };
 
 struct contribution {

@@ -70,7 +70,8 @@ public:
         if (kind_ == window_kind::dynamic)
             refuse_access(at.name, refusal::unattached, core_.world_rank(at.rank));
         refuse(core_.site(at.name), errc::out_of_bounds, extent, " bytes at offset ", at.offset,
-               " do not lie within the ", bytes / element_, " elements of rank ", at.rank);
+               " do not lie within the ", bytes / element_, element_ == 1 ? " bytes" : " elements",
+               " of rank ", at.rank);
     }
 
     // The same for an atomic. Only the caller's own memory, which may start anywhere, takes any offset.
