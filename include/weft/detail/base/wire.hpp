@@ -59,7 +59,8 @@ public:
     template <wire_value T>
     T value() {
         T value;
-        std::memcpy(static_cast<void*>(&value), take(sizeof(T)).data(), sizeof(T));
+        // NOLINTNEXTLINE(bugprone-sizeof-expression): within a process, a pointer is a value too
+        std::memcpy(static_cast<void*>(&value), take(sizeof value).data(), sizeof value);
         return value;
     }
 
