@@ -82,7 +82,8 @@ private:
 std::string this_program() { return std::filesystem::read_symlink("/proc/self/exe"); }
 
 std::vector<std::string> in_role(const std::string& name) {
-    return {this_program(), "--test-suite=member_role", "--test-case=" + name, "--minimal", "--no-intro"};
+    return {this_program(), "--test-suite=member_role", "--test-case=" + name, "--minimal", "--no-intro",
+            "--no-colors"};
 }
 
 std::ptrdiff_t entries_in(const char* folder) {
