@@ -196,6 +196,14 @@ TEST_CASE("a deadlock is found under each wait policy") {
     }
 }
 
+TEST_CASE("a report reads every rank that spins, however many share a core") {
+    for (const int ranks : {3, 4, 5, 24}) {
+        const failure ending = ending_of_threads(ranks, [](comm& world) { world.probe(0); },
+                                                 {.waiting = weft::wait_policy::spin});
+        CHECK_DEADLOCK(ending, "ranks 0 to " + std::to_string(ranks - 1) + " wait in probe on world");
+    }
+}
+
 TEST_CASE("a report gives world ranks, and finds a message on another communicator") {
     const failure ending = ending_of_threads(4, [](comm& world) {
         comm odd = world.split(world.rank() % 2);

@@ -47,7 +47,7 @@ public:
     // For a thread that does not hold the overlay.
     [[gnu::cold]] void report(const survey::answer& complete) noexcept {
         if (!complete) return;
-        const overlay::holding held(over_);
+        const overlay::holding held = hold_overlay();
         job_.guard([&] { over_.report(*complete); });
         if (job_.halted()) over_.poll(effort::thorough);  // spreads it
     }
@@ -60,12 +60,28 @@ private:
     static constexpr clock::duration longest_pause = 500ms;
     static constexpr std::size_t most_lines = 20;
 
+    struct inspector {
+        explicit inspector(job_state& of) noexcept : count(of.inspectors) { ++count; }
+        inspector(inspector&&) = delete;
+        ~inspector() { --count; }
+
+        std::atomic<int>& count;
+    };
+
+    // A wait rests meanwhile, since the overlay's holder may be about to read it.
+    overlay::holding hold_overlay() {
+        thread_state& me = thread_state::get();
+        std::optional<unlocked> rests;
+        if (me.lasting_wait != nullptr) rests.emplace(me.awake);
+        return overlay::holding(over_);
+    }
+
     [[gnu::cold]] clock::time_point attend(long_wait& wait, clock::time_point now) override {
         if (job_.halted()) return clock::time_point::max();
         const auto limit = stall_limit_ ? wait.since + *stall_limit_ : clock::time_point::max();
         if (now < limit) return std::min(limit, answer(wait, now));
         if (!stalled_.exchange(true)) {
-            const overlay::holding held(over_);
+            const overlay::holding held = hold_overlay();
             job_.guard([&] { inquire(); });
             over_.notify();  // its watcher has a deadline now
         }
@@ -118,6 +134,7 @@ private:
 
     [[gnu::cold]] std::vector<rank_report> inspect(bool takes_in) {
         const inspection::terms how{clock::now() + 500ms, takes_in};
+        const inspector announced(job_);
         std::vector<rank_report> all;
         for (endpoint_core* each : endpoints_) {
             const rank_state absent = closing                     ? rank_state::closing

@@ -49,6 +49,9 @@ public:
     wait_monitor* monitor = nullptr;
     clock::duration patience = 100ms;  // until a wait turns to the monitor
 
+    // Threads that are reading this job's waits. A wait that never sleeps rests until they have finished.
+    std::atomic<int> inspectors{0};
+
     // Some call in this process has thrown the failure.
     std::atomic<bool> reported{false};
 

@@ -165,6 +165,9 @@ private:
         yield_until_ = now + short_sleep;
         const unlocked rests(me_.awake);
         std::this_thread::yield();
+        for_each_job([](const job_state& each) {
+            while (each.inspectors > 0) std::this_thread::yield();
+        });
     }
 
     // Returns when to do so again.
