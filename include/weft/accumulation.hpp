@@ -86,32 +86,37 @@ inline constexpr scalar scalar_of = [] {
         return among(scalar::float32, std::type_identity<T>{}, 0.F, 0., 0.L);
 }();
 
+namespace detail {
+
+// Within size_of(), GCC would build it on the stack in each call.
+inline constexpr std::array<std::uint8_t, static_cast<std::size_t>(scalar::none)> scalar_sizes{
+    1,
+    2,
+    4,
+    8,
+    1,
+    2,
+    4,
+    8,
+    sizeof(bool),
+    4,
+    8,
+    sizeof(long double),
+    8,
+    16,
+    2 * sizeof(long double),
+    sizeof(value_index<float>),
+    sizeof(value_index<double>),
+    sizeof(value_index<long double>),
+    sizeof(value_index<short>),
+    sizeof(value_index<int>),
+    sizeof(value_index<long>)};
+
+}  // namespace detail
+
 // In bytes, with its padding; 0 for none.
 constexpr std::size_t size_of(scalar type) noexcept {
-    constexpr std::size_t wide = sizeof(long double);
-    constexpr std::array<std::uint8_t, static_cast<std::size_t>(scalar::none)> sizes{
-        1,
-        2,
-        4,
-        8,
-        1,
-        2,
-        4,
-        8,
-        sizeof(bool),
-        4,
-        8,
-        wide,
-        8,
-        16,
-        2 * wide,
-        sizeof(value_index<float>),
-        sizeof(value_index<double>),
-        sizeof(value_index<long double>),
-        sizeof(value_index<short>),
-        sizeof(value_index<int>),
-        sizeof(value_index<long>)};
-    return type < scalar::none ? sizes[static_cast<std::size_t>(type)] : 0;
+    return type < scalar::none ? detail::scalar_sizes[static_cast<std::size_t>(type)] : 0;
 }
 
 struct accumulation {

@@ -187,6 +187,21 @@ inline constexpr auto word_combiners = for_each_scalar([]<class T>() -> decltype
         });
 }
 
+// How a run of elements that are words is updated.
+enum class run_kind {
+    plain,   // by accumulate_words()
+    record,  // the same under the lock, since programs replace and fetch small structs, and want them whole
+    narrow,  // several elements in each update
+};
+
+[[gnu::always_inline]] constexpr run_kind kind_of_run(accumulation how, std::size_t bytes) noexcept {
+    constexpr std::size_t longest_record = 64;
+    const std::size_t size = size_of(how.type);
+    if (bytes <= size) return run_kind::plain;
+    if (bytes <= longest_record) return how.op <= accumulate_op::replace ? run_kind::record : run_kind::plain;
+    return size < sizeof(std::uint64_t) && update_for(how) ? run_kind::narrow : run_kind::plain;
+}
+
 // Accumulates into runs of any elements in turn.
 class accumulator {
 public:
@@ -198,28 +213,21 @@ public:
         if (operands_ == nullptr) return;
         const std::byte* const operands = std::exchange(operands_, operands_ + bytes);
         std::byte* const old = old_ != nullptr ? std::exchange(old_, old_ + bytes) : nullptr;
-        const std::size_t size = size_of(how_.type);
-        if (!is_word(run, size)) return under_lock(run, bytes, operands, old);
-        if (bytes <= longest_record) {
-            const bool is_record = bytes > size && how_.op <= accumulate_op::replace;
-            const auto held = is_record ? std::unique_lock(lock_) : std::unique_lock<update_lock>();
+        if (!is_word(run, size_of(how_.type))) return under_lock(run, bytes, operands, old);
+        if (const run_kind kind = kind_of_run(how_, bytes); kind != run_kind::narrow) {
+            const auto held =
+                kind == run_kind::record ? std::unique_lock(lock_) : std::unique_lock<update_lock>();
             return one_by_one(how_, run, bytes, operands, old);
         }
-        const bool narrow = size < sizeof(std::uint64_t) && update_for(how_);
-        const std::size_t head =
-            narrow ? -reinterpret_cast<std::uintptr_t>(run) % sizeof(std::uint64_t) : bytes;
+        const std::size_t head = -reinterpret_cast<std::uintptr_t>(run) % sizeof(std::uint64_t);
         const std::size_t tail = bytes - (bytes - head) % sizeof(std::uint64_t);
         const auto old_at = [old](std::size_t at) { return old != nullptr ? old + at : nullptr; };
         one_by_one(how_, run, head, operands, old);
-        if (!narrow) return;
         word_by_word(run + head, tail - head, operands + head, old_at(head));
         one_by_one(how_, run + tail, bytes - tail, operands + tail, old_at(tail));
     }
 
 private:
-    // Programs replace and fetch small structs as bytes, and count on getting them whole.
-    static constexpr std::size_t longest_record = 64;
-
     [[gnu::noinline]] static void one_by_one(accumulation how, std::byte* run, std::size_t bytes,
                                              const std::byte* operands, std::byte* old) noexcept {
         accumulate_words(how, run, bytes, operands, old);

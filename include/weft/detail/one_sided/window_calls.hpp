@@ -1,6 +1,7 @@
 // The entry points of a window. They check where an access goes.
 #pragma once
 
+#include <weft/detail/one_sided/short_cuts.hpp>
 #include <weft/detail/one_sided/window_core.hpp>
 
 namespace weft::detail {
@@ -20,7 +21,7 @@ WEFT_ENTRY_POINT void window_detach(window_core& window, const void* start) { wi
 
 WEFT_ENTRY_POINT std::size_t window_bytes(const window_core& window, const char* name, int rank) {
     const std::size_t bytes = window.segment(name, rank).bytes;
-    return window.kind() == window_kind::dynamic ? 0 : bytes;
+    return window.kind == window_kind::dynamic ? 0 : bytes;
 }
 
 WEFT_ENTRY_POINT std::span<std::byte> window_local(const window_core& window) noexcept {
@@ -31,28 +32,6 @@ WEFT_ENTRY_POINT std::byte* window_direct(window_core& window, int rank) {
     if (std::byte* const base = window.direct("direct", rank)) return base;
     const std::shared_ptr<window_part>& lent = window.segment("direct", rank).part;
     return lent ? lent->bytes.data() : nullptr;
-}
-
-// Header-only, the short cuts are inlined, so that a constant size or operation leaves one instruction.
-
-[[gnu::always_inline]] WEFT_ENTRY_POINT bool window_try_transfer(window_core& window, direction way,
-                                                                 std::byte* local, std::size_t bytes,
-                                                                 int rank, std::size_t start) {
-    return window.try_transfer(way, local, bytes, rank, start);
-}
-
-[[gnu::always_inline]] WEFT_ENTRY_POINT bool window_try_accumulate(window_core& window, accumulation how,
-                                                                   const std::byte* operands,
-                                                                   std::size_t bytes, int rank,
-                                                                   std::size_t start) {
-    return window.try_accumulate(how, operands, bytes, rank, start);
-}
-
-[[gnu::always_inline]] WEFT_ENTRY_POINT bool window_try_atomic(window_core& window, int rank,
-                                                               std::size_t start, std::size_t size,
-                                                               update what, std::uint64_t& operand_then_old,
-                                                               std::uint64_t expected) {
-    return window.try_atomic(rank, start, size, what, operand_then_old, expected);
 }
 
 [[gnu::always_inline]] inline destination locate(const window_core& window, window_place at,
@@ -79,7 +58,7 @@ WEFT_ENTRY_POINT void window_flush(window_core& window, int rank) {
 
 WEFT_ENTRY_POINT void window_barrier(window_core& window) {
     const composite_call within("sync");
-    run_on(window.comm(), {collective::barrier});
+    run_on(window.comm, {collective::barrier});
 }
 
 WEFT_ENTRY_POINT std::uint64_t window_atomic(window_core& window, window_place at, std::size_t size,
