@@ -8,7 +8,7 @@
 
 #ifndef WEFT_SEPARATE_COMPILATION
 #include <weft/detail/one_sided/active_message_calls.hpp>
-#include <weft/detail/transport/ucx/worker.hpp>
+#include <weft/detail/transport/ucx/links.hpp>
 #endif
 
 #include <concepts>

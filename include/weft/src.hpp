@@ -13,6 +13,6 @@
 #include <weft/detail/partitioned/entry_points.hpp>
 #include <weft/detail/progress/thread_calls.hpp>
 #include <weft/detail/runtime/set_calls.hpp>
-#include <weft/detail/transport/ucx/worker.hpp>
+#include <weft/detail/transport/ucx/links.hpp>
 
 template void weft::detail::make_ucx_links<>(int, int, std::vector<std::unique_ptr<link>>&);

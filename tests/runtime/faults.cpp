@@ -1,6 +1,6 @@
 #include "support/bare_links.hpp"
 
-#include <weft/detail/transport/ucx/worker.hpp>
+#include <weft/detail/transport/ucx/links.hpp>
 #include <weft/executor.hpp>
 #include <weft/window.hpp>
 

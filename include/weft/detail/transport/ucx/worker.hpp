@@ -3,12 +3,12 @@
 #pragma once
 
 #include <weft/detail/api/owned.hpp>
-#include <weft/detail/api/set_calls.hpp>
 #include <weft/detail/base/hash_map.hpp>
 #include <weft/detail/base/search.hpp>
 #include <weft/detail/transport/ucx/context.hpp>
+#include <weft/detail/transport/ucx/greetings.hpp>
 #include <weft/detail/transport/ucx/pool_watch.hpp>
-#include <weft/detail/transport/ucx/signals.hpp>
+#include <weft/detail/transport/ucx/remote_key.hpp>
 
 #include <ucp/api/ucp.h>
 
@@ -29,9 +29,9 @@ public:
         check(ucp_worker_create(context_->get(), &parameters, &made), "ucp_worker_create");
         worker_.reset(made);
         check(ucp_worker_get_efd(made, &descriptor_), "ucp_worker_get_efd");
-        set_handler(packet_id, on_packet);
-        set_handler(bulk_id, on_bulk);
-        set_handler(greeting_id, on_greeting);
+        set_handler(packet_id, arrivals::on_packet, &arrivals_);
+        set_handler(bulk_id, arrivals::on_bulk, &arrivals_);
+        set_handler(greeting_id, on_greeting, this);
     }
     worker(worker&&) = delete;
 
@@ -85,10 +85,10 @@ public:
     }
 
     bool fetch(const bulk& held, std::byte* into, completion* done) override {
-        if (held.handle == at_hand_) return copy_bytes(into, held.handle, held.size), true;
+        if (arrivals_.is_at_hand(held)) return copy_bytes(into, held.handle, held.size), true;
         return start(nullptr, done,
                      [=, this](ucp_ep_h /*none*/, ucp_request_param_t& how, pending_call& /*own*/) {
-                         bulks_.pop_back();
+                         arrivals_.begin_fetch();
                          how.cb.recv_am = [](void* request, ucs_status_t status, std::size_t /*length*/,
                                              void* own) { on_end(request, status, own); };
                          return ucp_am_recv_data_nbx(worker_.get(), held.handle, into, held.size, &how);
@@ -121,31 +121,16 @@ public:
         return found != nullptr ? found->pending : 0;
     }
 
-    // UCX's callbacks only queue or copy what arrives, since its progress must not be re-entered.
     bool poll(sink& into) override {
         if (shut_) return false;
         pools_.check();
-        polling_ = &into;
-        bool advanced = ucp_worker_progress(worker_.get()) != 0 || std::exchange(news_, false);
-        polling_ = nullptr;
-        if (!greeting_.empty()) [[unlikely]]
+        bool advanced = arrivals_.progress(worker_.get(), into);
+        if (greetings_.under_way()) [[unlikely]]
             advanced |= advance_greetings();
-        if (trouble_) std::rethrow_exception(std::exchange(trouble_, nullptr));
-        for (wire_reader queued(inbox_.view()); !queued.empty();) {
-            const int from = queued.value<int>();
-            expect_peer(from);
-            into.arrived(from, queued.sized());
-        }
-        inbox_.clear();
-        for (; !kept_bulks_.empty(); kept_bulks_.pop_back())
-            hand_over(into, kept_bulks_.back().first, kept_bulks_.back().second);
-        while (!bulks_.empty()) {
-            const auto [from, held] = bulks_.back();
-            expect_peer(from);
-            connect(static_cast<int>(from));  // only closing a connection of its own cancels a fetch
-            into.arrived(held);
-        }
-        if (!losses_.empty()) hand_over_losses(into);
+        // Only closing a connection of its own cancels a fetch.
+        arrivals_.hand_over(
+            into, [this](std::int64_t from) { expect_peer(from); }, [this](int from) { connect(from); });
+        if (arrivals_.has_losses()) hand_over_losses(into);
         return advanced;
     }
 
@@ -153,7 +138,7 @@ public:
         if (shut_) return;
         wakeups.limit(longest_sleep);
         const int rounds = context_->probes == keepalive::on ? keepalive_rounds : 1;
-        for (int i = 0; i < rounds; ++i) news_ |= ucp_worker_progress(worker_.get()) != 0;
+        for (int i = 0; i < rounds; ++i) arrivals_.news |= ucp_worker_progress(worker_.get()) != 0;
         // It refuses once for each stale event, and for as long as sends wait on a full queue. Its descriptor
         // stays readable then, and while a tcp connection waits for its peer. So only time ends those sleeps.
         for (int tries = 0; tries < 3; ++tries) {
@@ -162,9 +147,9 @@ public:
                 refusals_ = 0;
                 return wakeups.watch(descriptor_);
             }
-            news_ |= ucp_worker_progress(worker_.get()) != 0;
+            arrivals_.news |= ucp_worker_progress(worker_.get()) != 0;
         }
-        refusals_ = news_ ? 0 : std::min(refusals_ + 1, most_refusals);
+        refusals_ = arrivals_.news ? 0 : std::min(refusals_ + 1, most_refusals);
         wakeups.limit(short_sleep * (1 + refusals_ / 8));
     }
 
@@ -177,9 +162,8 @@ public:
         if (std::exchange(shut_, true)) return;
         after_death_ = why == errc::peer_failed;
         abandoned_ = pools_.starved();
-        for (const auto& [from, held] : std::exchange(bulks_, {}))
-            ucp_am_data_release(worker_.get(), held.handle);
-        for (auto& [peer, each] : connections_) end_greeting(each);
+        arrivals_.shut(worker_.get());
+        for (auto& [peer, each] : connections_) greetings_.end(each);
         frozen_ = borrowing() || pools_.starved();
         if (!borrowing() || (abandoned_ && !context_->offloads())) return;
         disconnect();
@@ -196,29 +180,17 @@ public:
 
     // The key to a lost peer's memory is empty. Accesses with it stay pending, for the job's failure to end.
     [[gnu::cold]] std::shared_ptr<remote_memory> reach(int owner, byte_view packed) override {
-        wire_reader reader(packed);
         auto made = make_counted<key>();
         made->owner = &connect(owner);
         if (made->owner->opened == nullptr) return made;
-        made->base = reader.value<std::uint64_t>();
-        const auto segment = reader.value<segment_name>();
-        const byte_view rest = reader.rest();
-        made->packed.assign(rest.begin(), rest.end());
-        if (made->owner->handle != nullptr) {
-            const segment_pin pin(same_host(owner) ? segment : segment_name{});
-            if (const ucs_status_t status = pin.gone() ? UCS_ERR_SHMEM_SEGMENT : made->unpack();
-                status != UCS_OK)
-                return report(made->owner, status), made;
-            void* mapped = nullptr;
-            if (same_host(owner) && ucp_rkey_ptr(made->handle.get(), made->base, &mapped) == UCS_OK)
-                made->mapped = static_cast<std::byte*>(mapped);
-        }
+        if (const ucs_status_t status = made->open(packed, same_host(owner)); status != UCS_OK)
+            return arrivals_.report(made->owner, status), made;
         keys_.push_back(*made);
         return made->keep = made;
     }
 
 private:
-    enum : unsigned { packet_id, bulk_id, greeting_id };
+    using key = remote_key<Unused>;
 
     // UCX's keepalive looks at the clock once in 32 rounds, and must do so about once a second.
     static constexpr int keepalive_rounds = 32;
@@ -226,24 +198,6 @@ private:
     static constexpr int most_refusals = 64;  // which makes a timed sleep 9 ms
     static constexpr clock::duration closing_time = 500ms;
     static constexpr clock::duration settling_time = 50ms;  // in which a living peer empties its queue
-
-    struct connection {
-        worker* owner = nullptr;
-        int peer = -1;
-        ucp_ep_h opened = nullptr;
-        ucp_ep_h handle = nullptr;  // the same, once greetings are over
-        std::size_t pending = 0;
-        bool greets = false;  // its greeting has yet to go
-        bool greeted = false;
-        bool heard = false;  // the peer's
-        bool broken = false;
-        std::vector<std::function<void()>> held{};  // operations that wait for the greetings
-    };
-
-    struct bulk_header {
-        fragment_label label;
-        std::int64_t from = -1;
-    };
 
     // An operation that UCX is busy with, and the bytes that it needs meanwhile.
     struct pending_call : list_hook<pending_call>, recycled {
@@ -262,30 +216,6 @@ private:
         bulk_header header;
     };
 
-    // Its user may let go on any thread, but only the worker's may destroy the handle.
-    struct key final : remote_memory, list_hook<key> {
-        void release() noexcept override {
-            if (!keep) return;
-            list<key>::remove(*this);
-            handle.reset();
-            const auto last = std::move(keep);
-        }
-
-        // Unpacking may start UCX's handshake, so it waits for the greetings too.
-        ucs_status_t unpack() noexcept {
-            ucp_rkey_h made = nullptr;
-            const ucs_status_t status = ucp_ep_rkey_unpack(owner->handle, packed.data(), &made);
-            if (status == UCS_OK) handle.reset(made);
-            return status;
-        }
-
-        connection* owner = nullptr;
-        std::uint64_t base = 0;
-        byte_vector packed;
-        owned<ucp_rkey_h, ucp_rkey_destroy> handle;
-        std::shared_ptr<key> keep;
-    };
-
     bool borrowing() noexcept {
         bool found = false;
         calls_.for_each([&](const pending_call& each) { found |= each.borrows; });
@@ -296,14 +226,14 @@ private:
         expect(from >= 0 && from < book_->size && from != self_, "its sender does not exist");
     }
 
-    [[gnu::cold]] void set_handler(unsigned id, ucp_am_recv_callback_t callback) {
+    [[gnu::cold]] void set_handler(message_id id, ucp_am_recv_callback_t callback, void* argument) {
         ucp_am_handler_param_t parameters{};
         parameters.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
                                 UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG;
         parameters.id = id;
         parameters.flags = UCP_AM_FLAG_WHOLE_MSG;
         parameters.cb = callback;
-        parameters.arg = this;
+        parameters.arg = argument;
         check(ucp_worker_set_am_recv_handler(worker_.get(), &parameters), "ucp_worker_set_am_recv_handler");
     }
 
@@ -311,7 +241,7 @@ private:
         connection& to = connections_[peer];
         if (to.opened != nullptr || shut_) return to;
         context_->require_spare_resources();
-        to.owner = this, to.peer = peer;
+        to.reports = &arrivals_, to.peer = peer;
         ucp_ep_params_t parameters{};
         parameters.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
                                 UCP_EP_PARAM_FIELD_ERR_HANDLER;
@@ -321,65 +251,22 @@ private:
         parameters.err_handler.cb = [](void* argument, ucp_ep_h /*endpoint*/, ucs_status_t status) {
             auto* const with = static_cast<connection*>(argument);
             with->broken = true;
-            with->owner->report(with, status);
+            with->reports->report(with, status);
         };
         ucp_ep_h made = nullptr;
         if (const ucs_status_t status = ucp_ep_create(worker_.get(), &parameters, &made); status != UCS_OK)
-            return report(&to, status), to;
+            return arrivals_.report(&to, status), to;
         to.opened = made;
         if (chokes_on_replies() && context_->only_tcp(same_host(peer)))
-            begin_greeting(to);
+            greetings_.begin(to);
         else
             to.handle = made;
         return to;
     }
 
-    // UCX shakes hands when a message is long or has to wait. Before 1.14 it fails an assertion if a
-    // connection ends while its reply is queued, as that is whenever tcp is still connecting. So there both
-    // sides first send a greeting that goes at once or not at all, and all else is held until both have.
-    static bool chokes_on_replies() noexcept { return !is_at_least(1, 14); }
-
-    [[gnu::cold]] void begin_greeting(connection& with) {
-        if (with.greeted || with.greets) return;
-        greeting_.push_back(with.peer);
-        with.greets = true;
-        ++pending_;
-    }
-
-    // Returns what was held.
-    [[gnu::cold]] std::vector<std::function<void()>> end_greeting(connection& with) noexcept {
-        pending_ -= with.held.size() + (std::exchange(with.greets, false) ? 1 : 0);
-        with.pending -= with.held.size();
-        return std::exchange(with.held, {});
-    }
-
     [[gnu::cold]] bool advance_greetings() {
-        bool advanced = false;
-        for (std::size_t i = 0; i < greeting_.size();) {
-            expect_peer(greeting_[i]);
-            connection& with = connect(greeting_[i]);
-            if (with.opened != nullptr && !with.greeted) advanced |= greet(with);
-            if (with.opened != nullptr && !with.broken && !(with.greeted && with.heard)) {
-                ++i;
-                continue;
-            }
-            greeting_.erase(greeting_.begin() + static_cast<std::ptrdiff_t>(i));
-            with.handle = with.opened;
-            for (const auto& resume : end_greeting(with)) resume();
-            advanced = true;
-        }
-        return advanced;
-    }
-
-    [[gnu::cold]] bool greet(connection& with) {
-        ucp_request_param_t how{};
-        how.op_attr_mask = UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL;
-        void* const result =
-            ucp_am_send_nbx(with.opened, greeting_id, &self_, sizeof self_, nullptr, 0, &how);
-        const ucs_status_t status = UCS_PTR_STATUS(result);
-        if (status == UCS_ERR_NO_RESOURCE) return false;
-        if (status != UCS_OK && !std::exchange(with.broken, true)) report(&with, status);
-        return with.greeted = true;
+        return greetings_.advance(
+            self_, [this](int peer) -> connection& { return expect_peer(peer), connect(peer); });
     }
 
     // Whether sends wait for room in a peer's shared memory, which a dead peer will never make. A reply may
@@ -415,33 +302,12 @@ private:
         for (void* const each : closing) ucp_request_free(each);
     }
 
-    void report(const connection* with, ucs_status_t status) noexcept {
-        queue([&] { losses_.emplace_back(with != nullptr ? with->peer : -1, status); });
-        news_ = true;
-    }
-
     // A lack of memory here looks like a peer that cannot be reached.
     [[gnu::cold]] void hand_over_losses(sink& into) {
-        for (const auto& [peer, status] : std::exchange(losses_, {})) {
+        for (const auto& [peer, status] : arrivals_.take_losses()) {
             if (status == UCS_ERR_NO_MEMORY || status == UCS_ERR_SHMEM_SEGMENT)
                 context_->require_spare_resources();
             into.lost(peer, ucs_status_string(status));
-        }
-    }
-
-    // Eager bulk data. Its fetch() is a copy, which does not re-enter UCX.
-    void hand_over(sink& into, const fragment_label& label, std::span<std::byte> data) {
-        at_hand_ = data.data();
-        into.arrived(bulk{label, data.size(), data.data()});
-        at_hand_ = nullptr;
-    }
-
-    // No exception may cross UCX's frames, so poll() throws it.
-    void queue(auto step) noexcept {
-        try {
-            if (!shut_) step();
-        } catch (...) {
-            trouble_ = std::current_exception();
         }
     }
 
@@ -478,7 +344,7 @@ private:
         void* const request = call(to != nullptr ? to->handle : nullptr, how, *own);
         if (request == nullptr) return true;
         if (const ucs_status_t status = take_outcome(request); status != UCS_INPROGRESS) {
-            if (status != UCS_OK) report(to, status);
+            if (status != UCS_OK) arrivals_.report(to, status);
             return status == UCS_OK;
         }
         ++pending_;
@@ -490,10 +356,9 @@ private:
     [[gnu::cold]] void hold(owned<pending_call>& own, connection& to, completion* done, auto call) {
         if (to.opened == nullptr) return;
         const auto kept = make_counted<owned<pending_call>>(std::move(own));
-        to.held.emplace_back([=, this, &to] {
+        greetings_.hold(to, [=, this, &to] {
             if (start(*kept, &to, done, call) && done != nullptr) done->complete();
         });
-        ++pending_, ++to.pending;
     }
 
     // Of a call that has just returned. UCX may hand out a request that has ended already.
@@ -512,57 +377,23 @@ private:
         list<pending_call>::remove(*own);
         --self.pending_;
         if (own->to != nullptr) --own->to->pending;
-        self.news_ = true;
-        if (status != UCS_OK) return self.report(own->to, status);
+        self.arrivals_.news = true;
+        if (status != UCS_OK) return self.arrivals_.report(own->to, status);
         if (own->done != nullptr && !self.shut_) own->done->complete();
     }
 
-    static ucs_status_t on_packet(void* argument, const void* header, std::size_t header_size, void* data,
-                                  std::size_t size, const ucp_am_recv_param_t* how) noexcept {
-        auto& self = *static_cast<worker*>(argument);
-        self.queue([&] {
-            expect((how->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) == 0, "it is not eager");
-            const int from = wire_reader({static_cast<const std::byte*>(header), header_size}).value<int>();
-            self.inbox_.value(from).sized({static_cast<const std::byte*>(data), size});
-            self.news_ = true;
-        });
-        return UCS_OK;
-    }
-
-    // It is answered by any version, since the peer's may be older.
     static ucs_status_t on_greeting(void* argument, const void* header, std::size_t header_size,
                                     void* /*data*/, std::size_t /*size*/,
                                     const ucp_am_recv_param_t* /*how*/) noexcept {
         auto& self = *static_cast<worker*>(argument);
-        self.queue([&] {
+        self.arrivals_.queue([&] {
             const int from = wire_reader({static_cast<const std::byte*>(header), header_size}).value<int>();
             connection& with = self.connections_[from];
-            with.peer = from, with.heard = true;
-            self.begin_greeting(with);
-            self.news_ = true;
+            with.peer = from;
+            self.greetings_.hear(with);
+            self.arrivals_.news = true;
         });
         return UCS_OK;
-    }
-
-    static ucs_status_t on_bulk(void* argument, const void* header, std::size_t header_size, void* data,
-                                std::size_t size, const ucp_am_recv_param_t* how) noexcept {
-        auto& self = *static_cast<worker*>(argument);
-        ucs_status_t outcome = UCS_OK;
-        self.queue([&] {
-            const auto [label, from] =
-                wire_reader({static_cast<const std::byte*>(header), header_size}).value<bulk_header>();
-            const std::span bytes(static_cast<std::byte*>(data), size);
-            self.news_ = true;
-            if ((how->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0) {
-                self.bulks_.emplace_back(from, bulk{label, size, data});
-                outcome = UCS_INPROGRESS;
-            } else if (self.polling_ != nullptr) {
-                self.hand_over(*self.polling_, label, bytes);
-            } else {
-                self.kept_bulks_.emplace_back(label, byte_vector(bytes.begin(), bytes.end()));
-            }
-        });
-        return outcome;
     }
 
     std::shared_ptr<const context> context_;
@@ -576,44 +407,16 @@ private:
     bool abandoned_ = false;
     bool frozen_ = false;  // it must never advance: buffers have been given back, or it has no memory
     bool disconnected_ = false;
-    int refusals_ = 0;   // to arm, in a row
-    bool news_ = false;  // something happened outside poll()
+    int refusals_ = 0;  // to arm, in a row
 
     hash_map<int, connection> connections_;
-    std::vector<int> greeting_;  // the peers with whom that is under way
     list<key> keys_;
     owned<pending_call> draft_;
     owned<pending_call> blank_;
     list<pending_call> calls_;
     std::size_t pending_ = 0;
-
-    sink* polling_ = nullptr;
-    const void* at_hand_ = nullptr;
-    std::vector<std::pair<fragment_label, byte_vector>> kept_bulks_;  // eager, and came outside poll()
-    wire_writer inbox_;
-    std::vector<std::pair<std::int64_t, bulk>> bulks_;  // with their senders
-    std::vector<std::pair<int, ucs_status_t>> losses_;
-    std::exception_ptr trouble_;
+    greetings greetings_{pending_};
+    arrivals arrivals_;
 };
 
 }  // namespace weft::detail::ucx
-
-namespace weft::detail {
-
-// Only the overlay probes its peers, which is enough to notice any death. UCX's probe crashes on a connection
-// whose peer died while it was being set up, and endpoints set theirs up throughout the job.
-template <class Unused>
-[[gnu::cold]] void make_ucx_links(int processes, int endpoints, std::vector<std::unique_ptr<link>>& links) {
-    share_heap_if_short(static_cast<std::size_t>(endpoints) + 1);  // UCX has a thread too
-    // The other processes have yet to say how many endpoints they have.
-    const auto others = static_cast<std::size_t>(processes - 1);
-    const std::size_t neighbours = 2 * static_cast<std::size_t>(std::bit_width(others));
-    const std::size_t ranks = others * static_cast<std::size_t>(std::max(endpoints, 1));
-    for (const auto& [probes, count, peers] :
-         {std::tuple(ucx::keepalive::on, 1, neighbours), std::tuple(ucx::keepalive::off, endpoints, ranks)}) {
-        const auto shared = make_counted<const ucx::context>(probes, count, peers);
-        for (int i = 0; i < count; ++i) links.push_back(std::make_unique<ucx::worker<Unused>>(shared));
-    }
-}
-
-}  // namespace weft::detail
