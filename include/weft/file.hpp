@@ -97,19 +97,15 @@ public:
     // At the end of the file, in rank order. Returns this rank's offset.
     template <buffer B>
     std::uint64_t append_all(const B& buffer) {
-        const detail::file_buffer own = memory(buffer);
-        const std::uint64_t offset = calls_.place_at_end(own);
-        calls_.run({"append_all", kind::write, own, shape::strided(1, own.elements, 0), offset});
+        std::uint64_t offset = 0;
+        append("append_all", &detail::file_calls::run, memory(buffer), &offset);
         return offset;
     }
 
     // The offsets depend on all ranks, so it waits for their calls. Only the writing goes on afterwards.
     template <buffer B>
     request iappend_all(B&& buffer, std::uint64_t* offset = nullptr) requires lasting<B> {
-        const detail::file_buffer own = memory(buffer);
-        const std::uint64_t place = calls_.place_at_end(own);
-        if (offset != nullptr) *offset = place;
-        return calls_.start({"iappend_all", kind::write, own, shape::strided(1, own.elements, 0), place});
+        return append("iappend_all", &detail::file_calls::start, memory(buffer), offset);
     }
 
     void resize(std::uint64_t bytes) { calls_.resize(bytes); }
@@ -143,6 +139,14 @@ private:
             const std::span<std::byte> bytes = detail::bytes_of(buffer);
             return {bytes.data(), bytes.size() / element, element};
         }
+    }
+
+    template <class Result>
+    Result append(const char* name, Result (detail::file_calls::*write)(detail::file_access) const,
+                  const detail::file_buffer& own, std::uint64_t* offset) {
+        const std::uint64_t place = calls_.place_at_end(own);
+        if (offset != nullptr) *offset = place;
+        return (calls_.*write)({name, kind::write, own, shape::strided(1, own.elements, 0), place});
     }
 
     detail::file_calls calls_;
