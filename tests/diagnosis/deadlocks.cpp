@@ -1,19 +1,10 @@
-// What a deadlock report says, and what must never be taken for a deadlock.
+// Which waits are a deadlock, and what its report says.
+#include "diagnosis/endings.hpp"
 #include "support/internals.hpp"
-
-#include <csignal>
 
 namespace {
 
 using namespace test;
-
-// What ends the job in this process, whichever call throws it.
-failure ending_of(const std::function<void(comm&)>& body, const weft::options& settings = {}) {
-    const auto start = std::chrono::steady_clock::now();
-    failure ending = failure_of([&] { on_every_rank(body, settings); });
-    CHECK(std::chrono::steady_clock::now() - start < 30s);
-    return ending;
-}
 
 failure ending_of_threads(int count, const std::function<void(comm&)>& body,
                           const weft::options& settings = {}) {
@@ -22,12 +13,6 @@ failure ending_of_threads(int count, const std::function<void(comm&)>& body,
         endpoints.run([&](agent& me) { body(me.world()); });
     });
 }
-
-#define CHECK_DEADLOCK(ending, words) \
-    CHECK_MESSAGE(((ending) == weft::errc::deadlock && (ending).says(words)), (ending).what)
-
-// Long enough for several waves, in a set that is this impatient.
-constexpr auto many_waves = 150ms;
 
 void on_impatient_threads(int count, const std::function<void(comm&)>& body,
                           const weft::options& settings = {}) {
@@ -120,24 +105,6 @@ TEST_CASE("long sends to each other are a deadlock, with its cure") {
     });
     CHECK_DEADLOCK(ending, "rank 0 waits in send on world for tag 0 to be received by rank ");
     CHECK_DEADLOCK(ending, "use sendrecv");
-}
-
-TEST_CASE("a rank that computes for long is no deadlock") {
-    on_every_rank([](comm& world) {
-        if (world.rank() == 0) std::this_thread::sleep_for(400ms);
-        CHECK(world.allreduce(1, std::plus{}) == world.size());
-    });
-}
-
-TEST_CASE("a wait that outlasts the stall limit fails the job with a report") {
-    const failure ending = ending_of(
-        [](comm& world) {
-            world.barrier();
-            weft::event never;
-            never.next().wait();
-        },
-        {.stall_limit = 1500ms});
-    CHECK_DEADLOCK(ending, "outlasted the stall limit");
 }
 
 TEST_SUITE_END();
@@ -257,104 +224,6 @@ TEST_CASE("the report of 10,000 ranks in as many states has under 30 lines, and 
     CHECK(lines.ends_with("not shown: ranks 18 to 9997"));
 }
 
-// In each, rank 1 waits for rank 0, which looks stuck for a while and is not.
-TEST_CASE("what something other than a rank may end proves no deadlock") {
-    const auto later = [](auto act) {
-        return std::jthread([act] { std::this_thread::sleep_for(many_waves), act(); });
-    };
-    int value = 0;
-    std::function<void(comm&)> pause;
-    weft::options settings;
-    SUBCASE("a timed wait") {
-        pause = [&](comm& on) { CHECK(!on.irecv(value, 1).wait_for(many_waves)); };
-    }
-    SUBCASE("an event, beside a receive") {
-        pause = [&](comm& on) {
-            weft::event ready;
-            std::array requests{on.irecv(value, 1), ready.next()};
-            const auto other = later([&] { ready.set(); });
-            CHECK(weft::wait_any(requests) == 1);
-        };
-    }
-    SUBCASE("a generalized request that sends") {
-        pause = [&](comm& on) {
-            const auto due = std::chrono::steady_clock::now() + many_waves;
-            std::array requests{on.irecv(value, 0), weft::make_request([&] {
-                                    return std::chrono::steady_clock::now() > due && (on.send(1, 0), true);
-                                })};
-            weft::wait_all(requests);
-        };
-    }
-    SUBCASE("a member that has yet to call, while the rank waits for something else") {
-        pause = [&](comm& on) {
-            weft::agent_group pair(2);
-            const int sent = 1;
-            weft::request sending = on.isend(sent, 0, 0, pair[0]);
-            const auto other = later([&] { on.send(sent, 0, 0, pair[1]); });
-            on.recv(value, 0);
-        };
-    }
-    SUBCASE("a member that may cancel") {
-        pause = [&](comm& on) {
-            weft::agent_group pair(2);
-            weft::request own = on.irecv(value, 1, 0, pair[0]), theirs = on.irecv(value, 1, 0, pair[1]);
-            const auto other = later([&] { theirs.cancel(); });
-            CHECK(failure_of([&] { own.wait(); }) == weft::errc::cancelled);
-        };
-    }
-    SUBCASE("an endpoint that other threads may attach to") {
-        settings.thread_level = weft::thread_level::multiple;
-        pause = [&](comm& on) {
-            const auto other = later([&] { agent(on.endpoint()).world().send(1, 0); });
-            on.recv(value, 0);
-        };
-    }
-    SUBCASE("a slow handler") {
-        pause = [&](comm& on) {
-            const weft::subscription slow = on.on_message(
-                0, [&](auto, int) { std::this_thread::sleep_for(many_waves), on.post(0, 0, 1); });
-            weft::request reply;
-            const weft::subscription sends = on.on_message(1, [&](auto, int) { reply = on.isend(value, 0); });
-            on.post(0, 0, 0);
-            on.probe(0);
-        };
-    }
-    SUBCASE("a handler of another set") {
-        pause = [&](comm& on) {
-            endpoint_set others(weft::bootstrap{}, 1);
-            const int sent = 1;
-            const weft::subscription sends = agent(others[0]).world().on_message(0, [&](auto, int) {
-                static thread_local weft::request reply;  // either rank's thread may run the handler
-                reply = weft::agent::current()->world().isend(sent, 0);
-            });
-            const auto other = later([&] { agent(others[0]).world().post(0, 0, 0); });
-            on.recv(value, weft::any_source);
-        };
-    }
-    endpoint_set endpoints(weft::bootstrap{}, 2, settings);
-    core_of(endpoints[0].world()).job().patience = 1ms;
-    const agent me(endpoints[0]);
-    std::jthread waiter([&] {
-        const agent other(endpoints[1]);
-        CHECK(!failure_of([&] { other.world().probe(0, 9); }).code);
-    });
-    CHECK(!failure_of([&] { pause(me.world()), me.world().send(1, 1, 9); }).code);
-}
-
-TEST_CASE(
-    "an endpoint without an agent proves no deadlock, unless its body has returned in a run() that lasts") {
-    endpoint_set endpoints(weft::bootstrap{}, 2);
-    core_of(endpoints[0].world()).job().patience = 1ms;
-    endpoints.run([](agent& /*me*/) {});
-    const std::jthread late([&] {
-        std::this_thread::sleep_for(many_waves);
-        agent(endpoints[1]).world().send(7, 0);
-    });
-    int value = 0;
-    agent(endpoints[0]).world().recv(value, 1);
-    CHECK(value == 7);
-}
-
 TEST_CASE("another set, whose handlers have gone, hides no deadlock") {
     endpoint_set others(weft::bootstrap{}, 1);
     std::ignore = agent(others[0]).world().on_message(0, [](auto, int) {});
@@ -375,95 +244,4 @@ TEST_CASE("a rank that has returned still counts after another thread has come a
     CHECK_DEADLOCK(ending, "which sent tag 7 and has returned");
 }
 
-// The sums of two waves could otherwise be equal by chance.
-TEST_CASE("a process's count does not fall when it closes") {
-    endpoint_set endpoints(weft::bootstrap{}, 3);
-    std::vector<weft::detail::endpoint_core*> cores;
-    for (endpoint& each : endpoints) cores.push_back(&core_of(each.world()));
-    weft::detail::survey ranks(cores[0]->process, cores);
-    weft::detail::survey::answer waiting;
-    for (const auto* each : cores) waiting = ranks.add(*each, ranks.next_serial(), [] { return false; });
-    ranks.next_wave();
-    const weft::detail::survey::answer closing = ranks.add_closing();
-    REQUIRE((waiting && closing && waiting->doubts == 0));
-    CHECK(closing->counts.sent > waiting->counts.sent);
-}
-
-TEST_CASE("a lent thread that is slow at its share of a reduction is no deadlock") {
-    endpoint_set endpoints(weft::bootstrap{}, 2);
-    core_of(endpoints[0].world()).job().patience = 1ms;
-    std::jthread lent([&](const std::stop_token& stop) { endpoints.lend(stop); });
-    std::atomic<bool> delayed{false};
-    const auto add = [&](long a, long b) {
-        if (std::this_thread::get_id() == lent.get_id() && !delayed.exchange(true))
-            std::this_thread::sleep_for(many_waves);
-        return a + b;
-    };
-    endpoints.run([&](agent& me) {
-        std::vector<long> in(1 << 18, 1), out(in.size());
-        do me.world().allreduce(in, out, add);
-        while (me.world().allreduce(int{delayed}, weft::min) == 0);
-        CHECK(out.back() == 2);
-    });
-}
-
-TEST_CASE("describe() says what each rank waits for, and what it has not received") {
-    endpoint_set endpoints(weft::bootstrap{}, 4);
-    const agent me(endpoints[0]);
-    me.world().send(1, 1, 7);
-    me.world().send(1.0, 2, 8);
-    std::jthread waiter([&] { agent(endpoints[1]).world().probe(0, 3); });
-    std::string words;
-    while ((words = endpoints.describe()).find("waits") == std::string::npos)
-        std::this_thread::sleep_for(1ms);
-    CHECK(words.substr(words.find('\n')) ==
-          "\n  rank 0 is running"
-          "\n  rank 1 waits in probe on world for tag 3 from rank 0, which sent tag 7"
-          "\n  rank 2 has no agent; and has not received tag 8 from rank 0 on world (8 bytes)"
-          "\n  rank 3 has no agent\n");
-    me.world().send(1, 1, 3);
-}
-
-TEST_CASE("describe() may be called all the time, while ranks work, and after close()") {
-    endpoint_set endpoints(weft::bootstrap{}, 3, {.waiting = weft::wait_policy::sleep});
-    std::jthread asking([&](const std::stop_token& stop) {
-        while (!stop.stop_requested()) CHECK(endpoints.describe().starts_with("process 0"));
-    });
-    endpoints.run([](agent& me) {
-        for (int round = 0, value = 0; round < 200; ++round) {
-            comm own = me.world().dup();
-            own.set_name("own");
-            own.sendrecv(round, (own.rank() + 1) % 3, value, (own.rank() + 2) % 3);
-            CHECK(own.allreduce(value, std::plus{}) == 3 * round);
-        }
-    });
-    endpoints.close();
-    CHECK(endpoints.describe().find("ranks 0 to 2 have left") != std::string::npos);
-}
-
-TEST_CASE("the stall limit spares timed waits and lent threads, and ends a wait that always has work") {
-    endpoint_set endpoints(weft::bootstrap{}, 1, {.stall_limit = 50ms});
-    const std::jthread lent([&](const std::stop_token& stop) { endpoints.lend(stop); });
-    const agent me(endpoints[0]);
-    int value = 0;
-    CHECK(!me.world().irecv(value, 0).wait_for(150ms));
-    const weft::subscription endless = me.world().on_message(0, [&](auto, int) { me.world().post(0, 0, 0); });
-    me.world().post(0, 0, 0);
-    const failure ending = failure_of([&] { me.world().recv(value, 0); });
-    CHECK_DEADLOCK(ending, "stall limit");
-    CHECK_DEADLOCK(ending, "rank 0 waits in recv on world for tag 0 from rank 0");
-}
-
 TEST_SUITE_END();
-
-// For tests/project/debugger.
-TEST_CASE("a job stops for its debugger" * doctest::test_suite("debugged")) {
-    endpoint_set endpoints(weft::bootstrap{}, 2);
-    endpoints.run([&](agent& me) {
-        if (me.world().rank() == 1) return void(me.world().probe(0, 3));
-        me.world().send(1, 1, 7);
-        while (endpoints.describe().find("sent tag 7") == std::string::npos) std::this_thread::yield();
-        std::this_thread::sleep_for(400ms);  // until it sleeps for good
-        ::raise(SIGTRAP);
-    });
-}
