@@ -7,7 +7,8 @@ namespace test {
 
 TEST_CASE("long copies are exact at every alignment" * doctest::test_suite("alone")) {
     const bytes source = pattern(3000, 1);
-    for (const auto copy : {weft::detail::copy_long, weft::detail::copy_past_cache}) {
+    for (const auto copy :
+         {weft::detail::copy_long, weft::detail::copy_by_vectors, weft::detail::copy_past_cache}) {
         for (std::size_t offset = 0; offset < 130; ++offset) {
             const std::size_t size = 2049 + 7 * offset;
             bytes expected(3200);

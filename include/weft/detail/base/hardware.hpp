@@ -10,6 +10,15 @@
 #include <emmintrin.h>
 #endif
 
+// A sanitizer does not see what assembly does.
+#if defined(__clang__)
+#define WEFT_SANITIZER (__has_feature(address_sanitizer) || __has_feature(thread_sanitizer))
+#elif defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define WEFT_SANITIZER 1
+#else
+#define WEFT_SANITIZER 0
+#endif
+
 namespace weft::detail {
 
 inline constexpr std::size_t cache_line = 64;
@@ -39,22 +48,42 @@ inline void prefetch_to_write(const void* address) noexcept {
 // Up to this many bytes, nothing beats memcpy.
 inline constexpr std::size_t longest_plain_copy = 2048;
 
-// Beyond that glibc copies with `rep movsb`, which takes Zen 3 25 times as long when the target lies
+// For the older Zens. glibc copies with `rep movsb`, which takes Zen 3 25 times as long when the target lies
 // up to 31 bytes above the source within a page, as two vectors allocated in a row do. This loop does not.
-[[gnu::noinline]] inline void copy_long(std::byte* to, const std::byte* from, std::size_t size) noexcept {
+inline void copy_by_vectors(std::byte* to, const std::byte* from, std::size_t size) noexcept {
     // Off the cliff, glibc is a few percent faster for very long ones.
     const auto lead = (reinterpret_cast<std::uintptr_t>(to) - reinterpret_cast<std::uintptr_t>(from)) % 4096;
     if (size >= (256 << 10) && lead >= cache_line) return void(std::memcpy(to, from, size));
-    using lane [[gnu::vector_size(32)]] = char;
+#if defined(__AVX__)
+    constexpr int lane_bytes = 32;
+#else
+    constexpr int lane_bytes = 16;  // a wider one would go by way of the stack
+#endif
+    using lane [[gnu::vector_size(lane_bytes)]] = char;
     std::memcpy(to, from, cache_line);
     std::size_t at = cache_line - reinterpret_cast<std::uintptr_t>(to) % cache_line;
-    const auto move = [&](std::size_t offset) {
-        lane held;
-        std::memcpy(&held, from + offset, sizeof held);
-        std::memcpy(to + offset, &held, sizeof held);
-    };
-    for (; at + 128 <= size; at += 128) move(at), move(at + 32), move(at + 64), move(at + 96);
+    for (; at + apart <= size; at += apart) {
+#pragma GCC unroll 8
+        for (std::size_t within = 0; within < apart; within += sizeof(lane)) {
+            lane held;
+            std::memcpy(&held, from + at + within, sizeof held);
+            std::memcpy(to + at + within, &held, sizeof held);
+        }
+    }
     std::memcpy(to + at, from + at, size - at);
+}
+
+// For more than longest_plain_copy bytes. `rep movsb` writes whole lines without first fetching them from
+// the core that had them. Between the cores of Zen 5 it is 1.3 to 3 times as fast as any loop, but glibc uses
+// it there only up to 1 MiB. Its stores are ordered before later ones, like any others.
+[[gnu::noinline]] inline void copy_long(std::byte* to, const std::byte* from, std::size_t size) noexcept {
+#if defined(__x86_64__) && !WEFT_SANITIZER
+    if (__builtin_cpu_is("amdfam17h") || __builtin_cpu_is("amdfam19h"))
+        return copy_by_vectors(to, from, size);
+    asm volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
+#else
+    std::memcpy(to, from, size);
+#endif
 }
 
 template <std::size_t Piece>
