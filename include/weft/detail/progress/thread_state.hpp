@@ -43,7 +43,10 @@ public:
     void prune() noexcept {
         const bool removed = drop_if(attachments_, [](const auto& entry) { return entry->ended.load(); });
         if (removed && attachments_.empty()) cores::add_threads(-1);
-        single_ = attachments_.size() == 1;
+        const auto elsewhere = [&](const auto& entry) {
+            return entry->endpoint != attachments_[0]->endpoint;
+        };
+        single_ = !attachments_.empty() && !any_of(attachments_, elsewhere);
     }
 
     // Calls `on_change` if this is the thread's last attachment to its endpoint.
@@ -72,7 +75,7 @@ public:
     }
 
     const std::vector<std::shared_ptr<attachment>>& attachments() const noexcept { return attachments_; }
-    bool has_one_endpoint() const noexcept { return single_; }
+    bool has_one_endpoint() const noexcept { return single_; }  // through however many agents
 
     detail::sleeper sleeper;
     // Tells the thread's executor of an endpoint that it is about to leave; with null, of a new one.
