@@ -6,6 +6,24 @@
 
 namespace weft_mpi {
 
+// No memory is in the first page, but MPI_BOTTOM and MPI_IN_PLACE are.
+inline constexpr handle_bits lowest_address = 4096;
+
+// The calls whose latency matters most go straight to weft with a buffer that passes this test, since nothing
+// can be wrong with it. `type` is null unless it is predefined.
+[[gnu::always_inline]] inline bool is_ordinary(const void* address, MPI_Count count,
+                                               const datatype* type) noexcept {
+    return type != nullptr && type->dense && static_cast<std::uint64_t>(count) <= INT_MAX &&
+           bits_of(address) >= lowest_address;
+}
+
+// For `count` of a type that lie in one run of bytes.
+[[gnu::always_inline]] inline weft::any_buffer elements_at(const void* start, MPI_Count count,
+                                                           const datatype& type) {
+    return {const_cast<void*>(start),
+            static_cast<std::size_t>(type.element.size() == 1 ? count * type.size : count), type.element};
+}
+
 // It refers to its datatype.
 class buffer {
 public:
@@ -29,10 +47,7 @@ public:
     std::byte* start() const noexcept { return at(type_->actual.lower); }
 
     // For a contiguous one.
-    weft::any_buffer elements() const {
-        const weft::datatype element = type_->element;
-        return {start(), element.size() == 1 ? bytes() : static_cast<std::size_t>(count_), element};
-    }
+    weft::any_buffer elements() const { return elements_at(start(), count_, *type_); }
 
     // Of all its bytes, or of the first.
     weft::layout_view<weft::any_element> layout() const { return layout(bytes()); }
@@ -52,9 +67,6 @@ public:
     std::vector<std::byte> packed() const;
 
 private:
-    // No memory is in the first page, but MPI_BOTTOM and MPI_IN_PLACE are.
-    static constexpr handle_bits lowest_address = 4096;
-
     [[noreturn, gnu::cold]] static void explain_refusal(const void* address, MPI_Count count,
                                                         const datatype& type);
 

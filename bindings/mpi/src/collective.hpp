@@ -111,14 +111,6 @@ template <class... Form>
         ((form = publish_operation(on.home(), on.bits(), start(on.core(), ready))), ...);
 }
 
-// The blocking calls whose latency matters most go straight to weft with a buffer that passes this test,
-// since nothing can be wrong with it. `type` is null unless it is predefined.
-[[gnu::always_inline]] inline bool is_ordinary(const void* address, MPI_Count count,
-                                               const datatype* type) noexcept {
-    return type != nullptr && type->dense && static_cast<std::uint64_t>(count) <= INT_MAX &&
-           bits_of(address) > bits_of(MPI_IN_PLACE);
-}
-
 // Refuses what is no rank of the group that has the root.
 inline int checked_root(int root, const communicator& on) {
     if (static_cast<unsigned>(root) >= static_cast<unsigned>(on.remote().size)) [[unlikely]]

@@ -83,6 +83,10 @@ public:
     std::shared_ptr<const group> local_group() const;
     std::shared_ptr<const group> remote_group() const;
 
+    bool is_peer(int rank) const noexcept {
+        return static_cast<unsigned>(rank) < static_cast<unsigned>(remote_.size);
+    }
+
     // The rank in core() that a send or a receive means.
     int destination(int rank) const {
         return is_peer(rank) ? remote_.first + rank : special_peer(rank, false);
@@ -104,9 +108,6 @@ private:
     static communicator* find_predefined(handle_bits bits);
     [[noreturn, gnu::cold]] static void refuse_unfinished();
 
-    bool is_peer(int rank) const noexcept {
-        return static_cast<unsigned>(rank) < static_cast<unsigned>(remote_.size);
-    }
     int special_peer(int rank, bool receives) const;
     void place(weft::comm& core, std::optional<int> low_group);
     std::shared_ptr<const group> group_at(rank_range ranks, std::shared_ptr<const group>& kept) const;

@@ -1,6 +1,6 @@
 // Waiting for requests, testing, starting and freeing them.
 #include "entry.hpp"
-#include "request.hpp"
+#include "transfer.hpp"
 
 #include <weft/this_thread.hpp>
 
@@ -27,13 +27,17 @@ void set_empty(MPI_Status* status) noexcept {
     if (status != MPI_STATUS_IGNORE) status->MPI_ERROR = MPI_SUCCESS;
 }
 
-MPI_Status* status_at(MPI_Status* statuses, std::size_t index) noexcept {
-    return statuses != MPI_STATUSES_IGNORE ? statuses + index : MPI_STATUS_IGNORE;
+// Spares the look-up of an operation that has completed within its call.
+template <class Handle>
+bool try_retire_at_once(Handle& handle) noexcept {
+    if (handle != completed_request) return false;
+    if constexpr (!std::is_const_v<Handle>) handle = MPI_REQUEST_NULL;
+    return true;
 }
 
 // True if it is done. The error of a part is left for finish().
 template <patience Patience>
-bool advance(request& awaited) {
+[[gnu::always_inline]] inline bool advance(std::derived_from<request> auto& awaited) {
     while (weft::request* const part = awaited.pending()) {
         try {
             if constexpr (Patience == patience::waits)
@@ -49,6 +53,11 @@ bool advance(request& awaited) {
 
 void retire(request& /*done*/, const MPI_Request& /*only read*/) {}
 
+[[gnu::always_inline]] inline void retire(transfer& done, MPI_Request& handle) {
+    handle = MPI_REQUEST_NULL;
+    delete &done;
+}
+
 void retire(request& done, MPI_Request& handle) {
     if (done.persistent()) {
         done.active = false;
@@ -59,28 +68,42 @@ void retire(request& done, MPI_Request& handle) {
 }
 
 template <class Handle>
-void complete(request& done, Handle& handle, MPI_Status* status) {
+[[noreturn, gnu::cold, gnu::noinline]] void retire_failed(request& done, Handle& handle) {
+    error failure = current_error();
+    failure.blamed = done.parent();
+    retire(done, handle);
+    throw std::move(failure);
+}
+
+template <class Handle>
+[[gnu::always_inline]] inline void complete(std::derived_from<request> auto& done, Handle& handle,
+                                            MPI_Status* status) {
     try {
-        blaming(done.parent(), [&] { done.finish(status); });
-    } catch (const error&) {
-        retire(done, handle);
-        throw;
+        done.finish(status);
+    } catch (...) {
+        retire_failed(done, handle);
     }
     retire(done, handle);
+}
+
+// Calls `use` with the request as a transfer, if it is one.
+[[gnu::always_inline]] inline auto with_kind(request& any, auto use) {
+    return any.is_transfer ? use(static_cast<transfer&>(any)) : use(any);
 }
 
 // Completes several, whose errors go into their statuses. Programs read MPI_ERROR also where there is none.
 class completions {
 public:
-    explicit completions(MPI_Status* statuses) noexcept : statuses_(statuses) {}
+    explicit completions(MPI_Status* statuses) noexcept : next_(statuses) {}
+
+    void add_inactive() noexcept { set_empty(next()); }
 
     template <class Handle>
-    void add(request* done, Handle& handle) {
-        MPI_Status* const status = status_at(statuses_, count_++);
+    [[gnu::always_inline]] void add(std::derived_from<request> auto& done, Handle& handle) {
+        MPI_Status* const status = next();
         if (status != MPI_STATUS_IGNORE) status->MPI_ERROR = MPI_SUCCESS;
-        if (done == nullptr) return set_empty(status);
         try {
-            complete(*done, handle, status);
+            complete(done, handle, status);
         } catch (error& failure) {
             note(failure, status);
         }
@@ -92,13 +115,14 @@ public:
     }
 
 private:
+    MPI_Status* next() noexcept { return next_ != MPI_STATUSES_IGNORE ? next_++ : MPI_STATUS_IGNORE; }
+
     [[gnu::cold]] void note(error& failure, MPI_Status* status) {
         if (status != MPI_STATUS_IGNORE) status->MPI_ERROR = failure.code;
         if (!first_failure_) first_failure_ = std::move(failure);
     }
 
-    MPI_Status* statuses_;
-    std::size_t count_ = 0;
+    MPI_Status* next_;
     std::optional<error> first_failure_;
 };
 
@@ -139,13 +163,16 @@ search_result await_any(std::span<const MPI_Request> handles) {
 // ---- One
 
 template <patience Patience, class Handle>
-void one(Handle& handle, int& flag, MPI_Status* status) {
+[[gnu::always_inline]] inline void one(Handle& handle, int& flag, MPI_Status* status) {
+    flag = 1;
+    if (try_retire_at_once(handle)) return set_status(status);
     request* const found = find_active(handle);
-    flag = found == nullptr || advance<Patience>(*found);
-    if (found == nullptr)
-        set_empty(status);
-    else if (flag != 0)
-        complete(*found, handle, status);
+    if (found == nullptr) return set_empty(status);
+    with_kind(
+        *found, [&](auto& each) __attribute__((always_inline)) {
+            flag = advance<Patience>(each);
+            if (flag != 0) complete(each, handle, status);
+        });
 }
 
 void wait(MPI_Request& handle, MPI_Status* status) {
@@ -163,9 +190,16 @@ template <class Handle>
 void wait_all(in::count count, Handle* handles, MPI_Status* statuses) {
     completions all(statuses);
     for (Handle& handle : array_of(handles, count, "requests")) {
-        request* const each = find_active(handle);
-        if (each != nullptr) advance<patience::waits>(*each);
-        all.add(each, handle);
+        request* const found = try_retire_at_once(handle) ? nullptr : find_active(handle);
+        if (found == nullptr) {
+            all.add_inactive();
+            continue;
+        }
+        with_kind(
+            *found, [&](auto& each) __attribute__((always_inline)) {
+                advance<patience::waits>(each);
+                all.add(each, handle);
+            });
     }
     all.end();
 }
@@ -205,7 +239,7 @@ void some(in::count count, Handle* handles, int& finished, int* indexes, MPI_Sta
         request* const each = find_active(handles[index]);
         if (each == nullptr || each->pending() != nullptr) continue;
         places[finished++] = static_cast<int>(index);
-        all.add(each, handles[index]);
+        all.add(*each, handles[index]);
     }
     all.end();
 }

@@ -2,7 +2,6 @@
 #include "handles.hpp"
 
 #include "entry.hpp"
-#include "pool.hpp"
 
 namespace weft_mpi {
 
@@ -25,21 +24,6 @@ handle_bits widened(int lower_half) noexcept {
     const slot* const place = given >= first_issued ? slot_at(given) : nullptr;
     const handle_bits current = place != nullptr ? place->bits.load() : 0;
     return static_cast<int>(current) == lower_half ? current : given;
-}
-
-void object::issue_handle(handle_kind kind) {
-    slot_ = &pool<slot>::take();
-    slot_->target = this;
-    // Only the thread that has taken a slot writes it.
-    bits_ = slot_->bits.load(std::memory_order_relaxed) | static_cast<handle_bits>(kind) << index_bits;
-    slot_->bits.store(bits_, std::memory_order_release);  // for find()
-}
-
-void object::revoke_handle() noexcept {
-    if (slot_ == nullptr) return;
-    const handle_bits uses = (bits_ >> 32) + 1;
-    slot_->bits.store(uses << 32 | (bits_ & index_mask), std::memory_order_relaxed);  // publishes nothing
-    pool<slot>::give(*std::exchange(slot_, nullptr));
 }
 
 handle_bits shared_object::add_handle(handle_kind kind) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "error.hpp"
+#include "pool.hpp"
 
 #include <array>
 #include <atomic>
@@ -42,6 +43,8 @@ inline constexpr int index_bits = 27;
 inline constexpr int page_bits = 9;
 inline constexpr handle_bits first_issued = handle_bits{1} << index_bits;
 inline constexpr handle_bits index_mask = first_issued - 1;
+inline constexpr handle_bits one_use = handle_bits{1} << 32;
+inline constexpr handle_bits kind_mask = one_use - first_issued;
 }  // namespace handle_layout
 
 struct slot {
@@ -54,7 +57,7 @@ struct slot {
 
 extern std::array<std::atomic<slot*>, 1 << (handle_layout::index_bits - handle_layout::page_bits)> slot_pages;
 
-inline slot* slot_at(handle_bits bits) noexcept {
+[[gnu::always_inline]] inline slot* slot_at(handle_bits bits) noexcept {
     using namespace handle_layout;
     const handle_bits index = bits & index_mask;
     slot* const page = slot_pages[index >> page_bits].load(std::memory_order_acquire);  // from make_batch()
@@ -92,8 +95,24 @@ protected:
     explicit object(const void* constant) noexcept : bits_(bits_of(constant)) {}
     ~object() { revoke_handle(); }
 
-    void issue_handle(handle_kind kind);
-    void revoke_handle() noexcept;
+    [[gnu::always_inline]] void issue_handle(handle_kind kind) {
+        slot& place = pool<slot>::take();
+        slot_ = &place;
+        place.target = this;
+        // Only the thread that has taken a slot writes it.
+        bits_ = place.bits.load(std::memory_order_relaxed) | static_cast<handle_bits>(kind)
+                                                                 << handle_layout::index_bits;
+        place.bits.store(bits_, std::memory_order_release);  // for find()
+    }
+
+    [[gnu::always_inline]] void revoke_handle() noexcept {
+        slot* const place = std::exchange(slot_, nullptr);
+        if (place == nullptr) return;
+        const handle_bits kind = bits_ & handle_layout::kind_mask;
+        place->bits.store(bits_ - kind + handle_layout::one_use,
+                          std::memory_order_relaxed);  // publishes nothing
+        pool<slot>::give(*place);
+    }
 
 private:
     handle_bits bits_ = 0;
@@ -126,7 +145,7 @@ private:
     std::shared_ptr<shared_object> self_;  // while there are any
 };
 
-inline object* find_issued(handle_bits bits, handle_kind kind) noexcept {
+[[gnu::always_inline]] inline object* find_issued(handle_bits bits, handle_kind kind) noexcept {
     const slot* const place = kind_of(bits) == kind ? slot_at(bits) : nullptr;
     // Pairs with the store in issue_handle().
     return place != nullptr && place->bits.load(std::memory_order_acquire) == bits ? place->target : nullptr;

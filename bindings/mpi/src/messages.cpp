@@ -9,26 +9,29 @@ namespace {
 // A ready send is a standard one.
 enum class mode { standard, synchronous, buffered, receive };
 
+template <mode Mode>
+[[gnu::always_inline]] inline weft::request start_on(weft::comm& core, auto&& memory, int peer, int tag) {
+    if constexpr (Mode == mode::standard) return core.isend(memory, peer, tag);
+    if constexpr (Mode == mode::synchronous) return core.issend(memory, peer, tag);
+    if constexpr (Mode == mode::receive) return core.irecv(memory, peer, tag);
+}
+
 // One side of a message, checked, and in weft's terms.
 template <mode Mode>
 struct side {
-    [[gnu::always_inline]] side(const void* address, in::count count, const datatype& type, int rank,
-                                int given_tag, communicator& comm)
+    side(const void* address, in::count count, const datatype& type, int rank, int given_tag,
+         communicator& comm)
         : data(address, count, type),
           peer(Mode == mode::receive ? comm.source(rank) : comm.destination(rank)),
           tag(Mode == mode::receive ? receive_tag(given_tag) : send_tag(given_tag)),
           on(comm) {}
 
-    [[gnu::always_inline]] weft::request start() const {
+    weft::request start() const {
         if constexpr (Mode == mode::buffered) {
             send_buffer::serving(on).send(data, on, peer, tag);
             return {};
         } else {
-            return data.visit([&core = on.core(), peer = peer, tag = tag](auto&& memory) {
-                if constexpr (Mode == mode::standard) return core.isend(memory, peer, tag);
-                if constexpr (Mode == mode::synchronous) return core.issend(memory, peer, tag);
-                if constexpr (Mode == mode::receive) return core.irecv(memory, peer, tag);
-            });
+            return data.visit([&](auto&& memory) { return start_on<Mode>(on.core(), memory, peer, tag); });
         }
     }
 
@@ -45,35 +48,64 @@ using outgoing = side<mode::standard>;
 using incoming = side<mode::receive>;
 
 template <mode Mode>
-[[gnu::always_inline]] inline void send(const void* address, in::count count, const datatype& type, int to,
-                                        int tag, communicator& on) {
-    const side<Mode> out(address, count, type, to, tag, on);
-    if constexpr (Mode == mode::buffered) {
-        out.start().wait();
-    } else {
-        out.data.visit([&core = on.core(), peer = out.peer, tag](const auto& memory) {
-            Mode == mode::synchronous ? core.ssend(memory, peer, tag) : core.send(memory, peer, tag);
-        });
-    }
+[[gnu::noinline]] void with_any_side(const void* address, in::count count, MPI_Datatype type, int rank,
+                                     int tag, communicator& on, auto use) {
+    const side<Mode> own(address, count, require<datatype>(type), rank, tag, on);
+    own.data.visit([&](auto&& memory) { use(on, memory, own.peer, own.tag); });
 }
 
-[[gnu::always_inline]] inline void receive(void* address, in::count count, const datatype& type, int from,
-                                           int tag, communicator& on, MPI_Status* status) {
-    const incoming in(address, count, type, from, tag, on);
-    const weft::status found = in.data.visit([&core = on.core(), peer = in.peer, tag = in.tag](
-                                                 auto&& memory) { return core.recv(memory, peer, tag); });
-    set_status(status, found, on.remote().first);
+// Calls use(on, memory, peer, tag), in weft's terms. The usual arguments need no `side`.
+template <mode Mode>
+[[gnu::always_inline]] inline void with_side(const void* address, in::count count, MPI_Datatype type,
+                                             int rank, int tag, communicator& on, auto use) {
+    const datatype* const element = datatype::predefined(bits_of(type));
+    if (!is_ordinary(address, count, element) || !on.is_peer(rank) || tag < 0) [[unlikely]]
+        return with_any_side<Mode>(address, count, type, rank, tag, on, use);
+    use(on, elements_at(address, count, *element), on.remote().first + rank, tag);
 }
 
 template <mode Mode>
-[[gnu::always_inline]] inline void start(const void* address, in::count count, const datatype& type, int peer,
+[[gnu::always_inline]] inline void send(const void* address, in::count count, MPI_Datatype type, int to,
+                                        int tag, communicator& on) {
+    if constexpr (Mode == mode::buffered) {
+        side<Mode>(address, count, require<datatype>(type), to, tag, on).start().wait();
+    } else {
+        with_side<Mode>(
+            address, count, type, to, tag, on,
+            [](communicator & on, auto&& memory, int peer, int tag) __attribute__((always_inline)) {
+                Mode == mode::synchronous ? on.core().ssend(memory, peer, tag)
+                                          : on.core().send(memory, peer, tag);
+            });
+    }
+}
+
+[[gnu::always_inline]] inline void receive(void* address, in::count count, MPI_Datatype type, int from,
+                                           int tag, communicator& on, MPI_Status* status) {
+    with_side<mode::receive>(
+        address, count, type, from, tag,
+        on, [status](communicator & on, auto&& memory, int peer, int tag) __attribute__((always_inline)) {
+            set_status(status, on.core().recv(memory, peer, tag), on.remote().first);
+        });
+}
+
+template <mode Mode>
+[[gnu::always_inline]] inline void start(const void* address, in::count count, MPI_Datatype type, int rank,
                                          int tag, communicator& on, MPI_Request& made) {
-    const side<Mode> own(address, count, type, peer, tag, on);
-    if constexpr (Mode == mode::receive)
-        made =
-            request::publish(std::make_unique<transfer>(on.home(), on.bits(), own.start(), own.first_peer()));
-    else
-        made = publish_operation(on.home(), on.bits(), own.start());
+    if constexpr (Mode == mode::buffered) {
+        send<Mode>(address, count, type, rank, tag, on);
+        made = completed_request;
+    } else {
+        with_side<Mode>(
+            address, count, type, rank, tag,
+            on, [&made](communicator & on, auto&& memory, int peer, int tag) __attribute__((always_inline)) {
+                if constexpr (Mode == mode::receive)
+                    made = publish_transfer(on.home(), on.bits(),
+                                            start_on<Mode>(on.core(), memory, peer, tag), on.remote().first);
+                else
+                    made =
+                        publish_operation(on.home(), on.bits(), start_on<Mode>(on.core(), memory, peer, tag));
+            });
+    }
 }
 
 template <mode Mode>
@@ -86,7 +118,7 @@ public:
           side_(own) {}
 
     void start() override { operation_ = side_.start(); }
-    weft::request* pending() override { return operation_.done() ? nullptr : &operation_; }
+    weft::request* pending() override { return if_pending(operation_); }
     void finish(MPI_Status* status) override { finish_transfer(operation_, side_.first_peer(), status); }
     void cancel() override { operation_.cancel(); }
 

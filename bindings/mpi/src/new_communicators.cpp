@@ -33,7 +33,7 @@ public:
     explicit duplication(communicator& old)
         : request(old.home(), old.bits()), low_group_(old.low_group()), operation_(old.core().idup(core_)) {}
 
-    weft::request* pending() override { return operation_.done() ? nullptr : &operation_; }
+    weft::request* pending() override { return if_pending(operation_); }
 
     void finish(MPI_Status* status) override {
         operation_.wait();

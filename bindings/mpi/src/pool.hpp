@@ -15,14 +15,14 @@ namespace weft_mpi {
 template <class Node>
 class pool {
 public:
-    static Node& take() {
+    [[gnu::always_inline]] static Node& take() {
         if (own_.first == nullptr) [[unlikely]]
             refill();
         ++own_.room;
         return *std::exchange(own_.first, own_.first->next_free);
     }
 
-    static void give(Node& node) noexcept {
+    [[gnu::always_inline]] static void give(Node& node) noexcept {
         if (own_.room == 0) [[unlikely]]
             make_room();
         push(node);

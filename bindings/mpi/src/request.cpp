@@ -1,20 +1,9 @@
 // The kinds of request that belong to no chapter.
-#include "pool.hpp"
 #include "rank_state.hpp"
 #include "transfer.hpp"
 
 namespace weft_mpi {
 namespace {
-
-union transfer_memory {
-    transfer_memory* next_free;
-    alignas(transfer) std::array<std::byte, sizeof(transfer)> bytes;
-
-    static std::span<transfer_memory> make_batch() {
-        constexpr std::size_t count = 64;
-        return {new transfer_memory[count], count};
-    }
-};
 
 class completed final : public request {
 public:
@@ -32,7 +21,7 @@ public:
                 MPI_Grequest_cancel_function& cancel, void* state)
         : request(own_rank(), 0), query_(query), free_(free), cancel_(cancel), state_(state) {}
 
-    weft::request* pending() override { return completion_.done() ? nullptr : &completion_; }
+    weft::request* pending() override { return if_pending(completion_); }
     void release() override { check_callback(free_(state_), "function that frees a request"); }
     void cancel() override {
         check_callback(cancel_(state_, (ends_ & completed_end) != 0), "function that cancels a request");
@@ -95,24 +84,15 @@ void request::abandon() {
     if (active) home_->adopt(std::move(own));
 }
 
-void* transfer::operator new(std::size_t /*size*/) { return &pool<transfer_memory>::take(); }
-void transfer::operator delete(void* memory) noexcept {
-    pool<transfer_memory>::give(*::new (memory) transfer_memory);
-}
-
-void finish_transfer(weft::request& operation, std::optional<int> first_peer, MPI_Status* status) {
-    const auto tell = [&](const weft::status& found) {
-        first_peer ? set_status(status, found, *first_peer) : set_status(status);
-    };
-    try {
-        tell(operation.wait());
-    } catch (const weft::error&) {
-        std::error_code code;
-        tell(operation.wait(code));
-        if (code != weft::errc::cancelled) throw;
-        set_status(status);
-        if (status != MPI_STATUS_IGNORE) status->MPI_internal[cancelled_field] = 1;
+void explain_transfer(weft::request& operation, std::optional<int> first_peer, MPI_Status* status) {
+    std::error_code code;
+    const weft::status found = operation.wait(code);
+    if (code != weft::errc::cancelled) {
+        set_status(status, found, first_peer);
+        throw;
     }
+    set_status(status);
+    if (status != MPI_STATUS_IGNORE) status->MPI_internal[cancelled_field] = 1;
 }
 
 WEFT_MPI_ENTRY(Grequest_start, 5, start_generalized);

@@ -22,7 +22,8 @@ public:
     virtual ~request() = default;
 
     // The program has it until it has completed or, if persistent, is freed.
-    static MPI_Request publish(std::unique_ptr<request> made) {
+    template <std::derived_from<request> Kind>
+    [[gnu::always_inline]] static MPI_Request publish(std::unique_ptr<Kind> made) {
         made->issue_handle(traits.kind);
         return handle_from<MPI_Request>(made.release()->bits());
     }
@@ -55,6 +56,7 @@ public:
     bool persistent() const noexcept { return persistent_; }
 
     bool active;
+    bool is_transfer = false;  // so that the most usual kind needs no virtual call
 
 protected:
     request(rank_state& home, handle_bits parent, lifetime lasts = lifetime::once) noexcept
@@ -69,6 +71,9 @@ private:
 
 // Stands for any operation that has completed within its call, and has nothing to report.
 inline const auto completed_request = handle_from<MPI_Request>(bits_of(MPI_REQUEST_NULL) + 1);
+
+// Null once it is done.
+inline weft::request* if_pending(weft::request& part) noexcept { return part.done() ? nullptr : &part; }
 
 // The first of these that is not done, or null.
 inline weft::request* first_pending(std::span<weft::request> parts) noexcept {

@@ -6,6 +6,7 @@
 #include <mpi.h>
 
 #include <cstring>
+#include <optional>
 
 namespace weft_mpi {
 
@@ -37,12 +38,16 @@ inline void set_status(MPI_Status* status, std::size_t bytes = 0) noexcept {
     set_status(status, MPI_ANY_SOURCE, MPI_ANY_TAG, bytes);
 }
 
-// `first_peer` is weft's rank for the sender that MPI calls 0.
-inline void set_status(MPI_Status* status, const weft::status& found, int first_peer) noexcept {
-    if (found.source == weft::no_rank)
+// `first_peer` is weft's rank for the sender that MPI calls 0. There is none for what has no sender.
+[[gnu::always_inline]] inline void set_status(MPI_Status* status, const weft::status& found,
+                                              std::optional<int> first_peer) noexcept {
+    if (status == MPI_STATUS_IGNORE) return;
+    if (!first_peer)
+        set_status(status);
+    else if (found.source == weft::no_rank)
         set_status(status, MPI_PROC_NULL, MPI_ANY_TAG, 0);
     else
-        set_status(status, found.source - first_peer, found.tag, found.bytes);
+        set_status(status, found.source - *first_peer, found.tag, found.bytes);
 }
 
 }  // namespace weft_mpi
