@@ -57,6 +57,9 @@ public:
 
     weft::progress_level progress_level() const noexcept { return progress_level_of(state_); }
 
+    // Whether options::checking, or its variable, has turned that on.
+    bool checking() const noexcept { return is_checking(state_); }
+
     // The profile's observer. Read it while no thread drives the endpoint, or as its only agent.
     observer_type& observer() noexcept { return observer_; }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/detail/api/text.hpp>
+#include <weft/status.hpp>
 
 #include <array>
 #include <cstdio>
@@ -83,9 +84,16 @@ public:
     // For errc::io_failed, the system's errno, which compares with std::errc. Otherwise none.
     std::error_code reason() const noexcept { return {system_, std::generic_category()}; }
 
+    // For errc::truncated from a receive, the message's source, tag and whole size. Otherwise an empty one.
+    const weft::status& status() const noexcept { return status_; }
+
+    // For the library.
+    error about(const weft::status& message) && noexcept { return status_ = message, std::move(*this); }
+
 private:
     std::runtime_error what_;  // a string whose copying cannot throw
     int system_;
+    weft::status status_;
 };
 
 namespace detail {

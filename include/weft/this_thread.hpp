@@ -55,6 +55,9 @@ public:
     explicit named_call(const char* name) noexcept { detail::call_name = name; }
     named_call(named_call&&) = delete;
     ~named_call() { detail::call_name = nullptr; }
+
+    // Null outside one.
+    static const char* current() noexcept { return detail::call_name; }
 };
 
 }  // namespace this_thread

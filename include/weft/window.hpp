@@ -40,6 +40,9 @@ concept accumulates =
 // Chooses the constructor of a window to which memory is attached later.
 inline constexpr struct dynamic_memory_t { explicit dynamic_memory_t() = default; } dynamic_memory;
 
+// Lets compare_exchange() take any offset. A word that is misaligned is then updated under a lock.
+inline constexpr struct unaligned_t { explicit unaligned_t() = default; } unaligned;
+
 // Memory that every rank of a communicator can read and write. Construction is collective: all ranks use the
 // same constructor, and their sizes may differ. Destruction is local. Move-only.
 //
@@ -163,6 +166,12 @@ public:
     word<V> compare_exchange(V expected, std::type_identity_t<word<V>> desired, int rank,
                              std::size_t offset) requires atomic_word<word<V>> {
         return atomic<word<V>>("compare_exchange", update::compare_exchange, desired, rank, offset, expected);
+    }
+
+    template <atomic_word W>
+    W compare_exchange(W expected, std::type_identity_t<W> desired, int rank, std::size_t offset,
+                       unaligned_t /*tag*/) requires std::same_as<T, std::byte> {
+        return atomic<W>("compare_exchange", update::compare_exchange, desired, rank, offset, expected, true);
     }
 
     template <class V>
@@ -326,14 +335,15 @@ private:
 
     template <class W>
     [[gnu::always_inline]] W atomic(const char* name, update what, auto operand, int rank, std::size_t offset,
-                                    W expected = {}) {
+                                    W expected = {}, bool any_offset = false) {
         const auto bits = [](W value) -> std::uint64_t {
             return static_cast<std::make_unsigned_t<W>>(value);
         };
         std::uint64_t value = bits(static_cast<W>(operand));
         if (!window_try_atomic(core(), rank, in_bytes(offset), sizeof(W), what, value, bits(expected)))
             [[unlikely]]
-            value = window_atomic(core(), {name, rank, offset}, sizeof(W), what, value, bits(expected));
+            value = window_atomic(core(), {name, rank, offset, any_offset}, sizeof(W), what, value,
+                                  bits(expected));
         return static_cast<W>(value);
     }
 

@@ -41,6 +41,15 @@ TEST_CASE("a truncated receive tells the source, the tag and the size of its mes
             const weft::status got = world.irecv(in, weft::any_source, weft::any_tag).wait(code);
             CHECK(code == weft::errc::truncated);
             CHECK((got.source == other && got.tag == 6 && got.bytes == size));
+
+            const weft::request again = world.isend(out, other, 7);
+            weft::status told;
+            try {
+                world.recv(in, other, weft::any_tag);
+            } catch (const weft::error& thrown) {
+                told = thrown.status();
+            }
+            CHECK((told.source == other && told.tag == 7 && told.bytes == size));
         }
     });
 }

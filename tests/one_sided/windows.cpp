@@ -217,6 +217,7 @@ TEST_CASE("an access out of bounds or misaligned is refused at its origin, and w
         };
         for (const auto& call : outside) CHECK(failure_of(call) == weft::errc::out_of_bounds);
         CHECK(failure_of([&] { heap.store(std::int64_t{1}, to, 4); }).says("misaligned"));
+        CHECK(heap.compare_exchange(std::int64_t{1}, 2, to, 3, weft::unaligned) == 0);
         CHECK(failure_of([&] { words.put(two, world.size(), 0); }) == weft::errc::invalid_argument);
         words.put(two, weft::no_rank, 99);
         words.sync();

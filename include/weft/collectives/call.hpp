@@ -129,6 +129,13 @@ private:
     std::shared_ptr<const lists> given_;
 };
 
+// As blocks(counts, offsets), but with no allocation. A call has read both when it returns, also a
+// nonblocking one.
+struct blocks_view {
+    std::span<const std::size_t> counts;
+    std::span<const std::size_t> offsets;
+};
+
 // A broadcast's buffer is `out`. A buffer that this rank does not use is empty.
 struct collective_call {
     std::span<const std::byte> in{};

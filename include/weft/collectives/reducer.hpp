@@ -111,6 +111,15 @@ public:
     template <class T, class Op>
     static any_reduction of(Op& op) noexcept;
 
+    // The same for another type of that size whose bits combine alike, as a signed sum's do with an
+    // unsigned's.
+    template <class T>
+    any_reduction as() const {
+        if (sizeof(T) != type_.size())
+            detail::raise(errc::invalid_argument, "any_reduction: the type has another size");
+        return {datatype::of<T>(), apply_, context_, traits()};
+    }
+
     explicit operator bool() const noexcept { return apply_ != nullptr; }
     datatype type() const noexcept { return type_; }
     bool is_reproducible() const noexcept { return detail::op_traits(traits()).reproducible; }

@@ -28,7 +28,7 @@ concept lasting_output_for = output_for<Out, In> && lasting<In> && lasting<Out>;
 // What cuts a buffer into one block for each rank.
 template <class Counts>
 concept block_counts =
-    detail::demand(std::same_as<Counts, blocks> || integer_range<Counts> || std::convertible_to<const Counts&, detail::counts>,
+    detail::demand(std::same_as<Counts, blocks> || std::same_as<Counts, blocks_view> || integer_range<Counts> || std::convertible_to<const Counts&, detail::counts>,
                    "counts are a range of integers, or weft::blocks(counts, offsets)");
 
 // A vector of T can take what ranks send from an `In`. For an any_buffer, T is its datatype or std::byte.

@@ -48,6 +48,9 @@ public:
         if constexpr (std::same_as<Counts, blocks>) {
             shape = form::placed;
             if (given.given() != nullptr) counts = given.given()->counts, offsets = given.given()->offsets;
+        } else if constexpr (std::same_as<Counts, blocks_view>) {
+            shape = form::placed;
+            counts = given.counts, offsets = given.offsets;
         } else if constexpr (std::convertible_to<const Counts&, detail::counts>) {
             shape = plain;
             counts = given;

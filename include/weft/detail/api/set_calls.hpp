@@ -94,6 +94,7 @@ void set_observer(endpoint_state&, const observer_ref&) noexcept;
 thread_level thread_level_of(const endpoint_state&) noexcept;
 void set_thread_level_of(endpoint_state&, thread_level);
 progress_level progress_level_of(const endpoint_state&) noexcept;
+bool is_checking(const endpoint_state&) noexcept;
 
 // `type` tells apart the agents of different profiles.
 agent_core* attach(endpoint_state&, const binding& wish, void* agent, const void* type);

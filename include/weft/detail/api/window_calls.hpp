@@ -49,6 +49,7 @@ struct window_place {
     const char* name;  // of the call
     int rank;
     std::size_t offset;
+    bool unaligned = false;  // an atomic may be
 };
 
 // The bytes that a shape names at the target, from the offset on. The runs count from the lowest, so that

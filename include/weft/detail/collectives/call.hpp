@@ -3,6 +3,7 @@
 
 #include <weft/detail/api/comm_calls.hpp>
 #include <weft/detail/base/hardware.hpp>
+#include <weft/detail/base/recycler.hpp>
 #include <weft/detail/progress/group_call.hpp>
 
 namespace weft::detail {
@@ -44,11 +45,14 @@ inline std::size_t place_of(const blocks& cut, const std::size_t* places, int in
     return !one.empty() && !other.empty() && a < b + other.size() && b < a + one.size();
 }
 
-// Refuses a call before anything is sent. It holds the offsets that the call's blocks refer to.
+// Holds the offsets that a call's blocks refer to.
+using offset_table = small_buffer<0>;
+
+// Refuses a call before anything is sent.
 class call_checker {
 public:
     call_checker(call_site site, int own, int count, call& checked, const count_list* in,
-                 const count_list* out, std::vector<std::size_t>& offsets) noexcept
+                 const count_list* out, offset_table& offsets) noexcept
         : rank(own),
           size(count),
           site_(site),
@@ -159,8 +163,11 @@ private:
         if (placed && given.offsets.size() != count)
             refuse("`", buffer.name, "` has ", given.offsets.size(), " offsets for ", count, " ",
                    buffer.parts);
-        offsets_.resize(table_size(in_counts_) + table_size(out_counts_));
-        std::size_t* const offsets = &offsets_[slot];
+        if (const std::size_t bytes =
+                (table_size(in_counts_) + table_size(out_counts_)) * sizeof(std::size_t);
+            offsets_.data() == nullptr)
+            std::memset(offsets_.allocate(bytes).data(), 0, bytes);
+        std::size_t* const offsets = reinterpret_cast<std::size_t*>(offsets_.data()) + slot;
         const std::size_t most = placed ? PTRDIFF_MAX : buffer.bytes;  // blocks that overlap may exceed it
         for (std::size_t i = 0; i < count; ++i) {
             if (std::size_t bytes = 0; !__builtin_mul_overflow(given.counts[i], call_.element, &bytes) &&
@@ -227,7 +234,7 @@ private:
     call& call_;
     const count_list* in_counts_;
     const count_list* out_counts_;
-    std::vector<std::size_t>& offsets_;
+    offset_table& offsets_;
 };
 
 }  // namespace weft::detail

@@ -150,9 +150,10 @@ private:
             }
         }
         if (bytes > buffer.size && !target) {
-            set_error(describe(
-                errc::truncated,
-                text("a message of ", bytes, " bytes is truncated by a buffer of ", buffer.size, " bytes")));
+            set_error(
+                describe(errc::truncated, text("a message of ", bytes, " bytes is truncated by a buffer of ",
+                                               buffer.size, " bytes"))
+                    .about(result));
         } else if (!whole || (accepts.exact && bytes != buffer.size)) {
             set_error(
                 describe(errc::mismatch, text("a message of ", bytes, " bytes does not fill elements of ",

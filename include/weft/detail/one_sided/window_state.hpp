@@ -43,7 +43,7 @@ public:
     // The same for an atomic. Only the caller's own memory, which may start anywhere, takes any offset.
     [[gnu::always_inline]] std::size_t locate_word(window_place place, std::size_t word) const {
         const std::size_t start = locate(place, word);
-        if ((start & (word - 1)) == 0 || !allocated()) [[likely]]
+        if ((start & (word - 1)) == 0 || !allocated() || place.unaligned) [[likely]]
             return start;
         refuse(core.site(place.name), errc::invalid_argument, "offset ", place.offset,
                " is misaligned for a word of ", word, " bytes");

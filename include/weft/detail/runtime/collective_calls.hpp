@@ -19,7 +19,7 @@ inline observed_call seen(const collective_arguments& given) noexcept {
 // Fills in `what` for a call that `rules` accept.
 [[gnu::always_inline]] inline void check(const comm_core& comm, collective kind,
                                          const collective_arguments& given, auto rules, call& what,
-                                         std::vector<std::size_t>& offsets) {
+                                         offset_table& offsets) {
     what.in = given.in;
     what.out = given.out;
     what.element = given.type.size();
@@ -58,7 +58,7 @@ struct comm_collective final : collective_op {
 
     const std::uint64_t context;
     const collective_queue& queue;
-    std::vector<std::size_t> offsets;  // of the call's blocks
+    offset_table offsets;  // of the call's blocks
     kept_callable callable{nullptr, nullptr};
 };
 
@@ -116,7 +116,7 @@ template <class Collective, std::size_t Bytes = 0>
     if (comm.at.held_by(me) && comm.collectives.has_cards() && given.who.group == nullptr && !comm.observed &&
         !me->in_handler && algorithm_for(comm, Collective::kind).on_card != nullptr) {
         call what;
-        std::vector<std::size_t> unused;
+        offset_table unused;
         const auto rules = [](call& c, const call_checker& is) {
             if constexpr (Bytes != 0) c.in = c.in.first(Bytes), c.out = c.out.first(Bytes);
             Collective::check(c, is);

@@ -14,9 +14,12 @@ inline std::uint64_t next_serial(comm_core& parent, const char* name) {
     return parent.enter(name, [&] { return parent.state.collectives.next_serial++; });
 }
 
-// Tells all ranks the serial of rank 0.
-inline collective_arguments broadcast_of(std::uint64_t& serial) noexcept {
-    return {.kind = collective::broadcast, .out = std::as_writable_bytes(std::span(&serial, 1))};
+// Tells all ranks the value of rank 0. As one element, so that a report tells it from a broadcast of bytes.
+template <class T>
+collective_arguments broadcast_of(T& value) noexcept {
+    return {.kind = collective::broadcast,
+            .out = std::as_writable_bytes(std::span(&value, 1)),
+            .type = datatype::of<std::array<T, 1>>()};
 }
 
 [[gnu::cold]] inline comm_handle copy_of(const comm_core& parent, std::uint64_t serial) {
@@ -195,8 +198,7 @@ struct split_wish {
     const auto barrier = [&] { collective_calls::run(parent, {collective::barrier}); };
     split_wish first = own;
     if (parent.rank == 0 && !ranks.in_one_process()) first.serial = next_serial(parent, name);
-    collective_calls::run(
-        parent, {.kind = collective::broadcast, .out = std::as_writable_bytes(std::span(&first, 1))});
+    collective_calls::run(parent, broadcast_of(first));
     const std::uint64_t serial = first.serial;
 
     // No communicator has an odd context.

@@ -17,7 +17,7 @@ inline std::vector<std::size_t> incoming_bytes(comm_core& comm, const char* name
     what.in = given.in;
     what.element = given.type.size();
     what.root = given.root;
-    std::vector<std::size_t> offsets;
+    offset_table offsets;
     const call_checker is(comm.site(name), comm.rank, comm.size, what, given.in_counts, nullptr, offsets);
     const auto run = [&](collective kind, std::span<const std::size_t> in) {
         collective_calls::run(comm, {kind,

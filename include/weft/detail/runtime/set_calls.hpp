@@ -130,6 +130,8 @@ WEFT_ENTRY_POINT progress_level progress_level_of(const endpoint_state& at) noex
     return at.owner.shared.lent.count > 0 ? progress_level::asynchronous : progress_level::process;
 }
 
+WEFT_ENTRY_POINT bool is_checking(const endpoint_state& at) noexcept { return at.owner.shared.checking; }
+
 // ---- Agents
 
 class agent_core {
