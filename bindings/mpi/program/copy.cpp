@@ -2,7 +2,9 @@
 #include "copy.hpp"
 
 #include <cxxabi.h>
+#include <sys/syscall.h>
 #include <threads.h>
+#include <unistd.h>
 
 #include <cerrno>
 
@@ -58,6 +60,13 @@ WEFT_MPI_REPLACEMENT void exit(int status) noexcept {
     WEFT_MPI_REPLACED(exit)(status);
     std::abort();
 }
+
+// Only for the program's own calls. The C library's cannot be looked up in a signal handler.
+extern "C" [[gnu::weak]] void _exit(int status) {
+    for (status = weft_mpi_exit_at_once(status);;) ::syscall(SYS_exit_group, status);
+}
+extern "C" [[gnu::weak]] void _Exit(int status) noexcept { _exit(status); }
+asm(".hidden _exit, _Exit");
 
 WEFT_MPI_REPLACEMENT int pthread_create(pthread_t* made, const pthread_attr_t* attributes,
                                         void* (*body)(void*), void* argument) noexcept {

@@ -39,31 +39,51 @@ void annotations::set_name(std::string_view name) {
 }
 
 std::vector<annotations::attribute> annotations::attributes() const {
+    std::vector<attribute> staying;
     const std::scoped_lock lock(mutex_);
-    return attributes_;
+    std::ranges::remove_copy_if(attributes_, std::back_inserter(staying), &attribute::leaving);
+    return staying;
 }
 
 std::optional<void*> annotations::get(const keyval& key) const {
+    std::optional<void*> newest;
     const std::scoped_lock lock(mutex_);
     for (const attribute& each : attributes_)
-        if (each.key.get() == &key) return each.value;
-    return {};
+        if (each.key.get() == &key) newest = each.value;
+    return newest;
 }
 
 void annotations::set(handle_bits owner, const keyval& key, void* value) {
     auto kept = share(key);
-    erase(owner, key);
-    const std::scoped_lock lock(mutex_);
+    std::unique_lock lock(mutex_);
+    while (erase_one(owner, key, lock)) {
+    }
     attributes_.push_back({std::move(kept), value});
 }
 
 void annotations::erase(handle_bits owner, const keyval& key) {
     const auto kept = share(key);  // the callback may free it
-    const std::optional value = get(key);
-    if (!value) return;
-    key.destroy(owner, *value);
-    const std::scoped_lock lock(mutex_);
-    std::erase_if(attributes_, [&](const attribute& each) { return each.key == kept; });
+    std::unique_lock lock(mutex_);
+    erase_one(owner, key, lock);
+}
+
+// False if there is none. While the callback runs, another thread may set the next value.
+bool annotations::erase_one(handle_bits owner, const keyval& key, std::unique_lock<std::mutex>& lock) {
+    const auto found = std::ranges::find_if(
+        attributes_, [&](const attribute& each) { return each.key.get() == &key && !each.leaving; });
+    if (found == attributes_.end()) return false;
+    found->leaving = true;
+    lock.unlock();
+    try {
+        key.destroy(owner, found->value);
+    } catch (...) {
+        lock.lock();
+        found->leaving = false;
+        throw;
+    }
+    lock.lock();
+    attributes_.erase(found);
+    return true;
 }
 
 // A callback may set others, or delete them.

@@ -3,6 +3,7 @@
 
 #include "entry.hpp"
 
+#include <list>
 #include <optional>
 #include <vector>
 
@@ -52,13 +53,15 @@ private:
     struct attribute {
         std::shared_ptr<const keyval> key;
         void* value;
+        bool leaving = false;  // some thread runs its callback
     };
 
     std::vector<attribute> attributes() const;
+    bool erase_one(handle_bits owner, const keyval& key, std::unique_lock<std::mutex>& lock);
 
     mutable std::mutex mutex_;
     std::string name_;
-    std::vector<attribute> attributes_;
+    std::list<attribute> attributes_;
 };
 
 // `annotated()` is its own, and `predefined_attribute(key)` has a value for the standard's keys.

@@ -17,12 +17,9 @@ inline constexpr handle_bits lowest_address = 4096;
            bits_of(address) >= lowest_address;
 }
 
-// For `count` of a type that lie in one run of bytes.
-[[gnu::always_inline]] inline weft::any_buffer elements_at(const void* start, MPI_Count count,
-                                                           const datatype& type) {
-    return {const_cast<void*>(start),
-            static_cast<std::size_t>(type.element.size() == 1 ? count * type.size : count), type.element};
-}
+// Unless weft checks messages they are bytes, and may end within an element. Relaxed: it is set before a rank
+// of such an endpoint exists.
+[[gnu::visibility("hidden")]] inline constinit std::atomic<bool> messages_are_typed = false;
 
 // It refers to its datatype.
 class buffer {
@@ -47,7 +44,11 @@ public:
     std::byte* start() const noexcept { return at(type_->actual.lower); }
 
     // For a contiguous one.
-    weft::any_buffer elements() const { return elements_at(start(), count_, *type_); }
+    weft::any_buffer elements() const {
+        const auto element =
+            messages_are_typed.load(std::memory_order_relaxed) ? type_->element : weft::datatype();
+        return {start(), element.size() == 1 ? bytes() : static_cast<std::size_t>(count_), element};
+    }
 
     // Of all its bytes, or of the first.
     weft::layout_view<weft::any_element> layout() const { return layout(bytes()); }

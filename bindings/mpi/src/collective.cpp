@@ -43,14 +43,14 @@ weft::request launch(const plan& whole, communicator& on) {
     weft::comm& core = on.core();
     if (is_regular(whole)) return start(core, call);
     if (whole.among_neighbours)
-        return on.neighbours().ialltoallv(call.in, whole.in.cut, call.out, whole.out.cut);
+        return on.neighbours().ialltoallv(call.in, whole.in.cut(), call.out, whole.out.cut());
     switch (whole.kind) {
         case collective::reduce_scatter:
             return core.ireduce_scatter(call.in, whole.counts, call.out, *call.op);
-        case collective::gatherv: return core.igatherv(call.in, call.out, whole.out.cut, call.root);
-        case collective::scatterv: return core.iscatterv(call.in, whole.in.cut, call.out, call.root);
-        case collective::allgatherv: return core.iallgatherv(call.in, call.out, whole.out.cut);
-        default: return core.ialltoallv(call.in, whole.in.cut, call.out, whole.out.cut);
+        case collective::gatherv: return core.igatherv(call.in, call.out, whole.out.cut(), call.root);
+        case collective::scatterv: return core.iscatterv(call.in, whole.in.cut(), call.out, call.root);
+        case collective::allgatherv: return core.iallgatherv(call.in, call.out, whole.out.cut());
+        default: return core.ialltoallv(call.in, whole.in.cut(), call.out, whole.out.cut());
     }
 }
 
@@ -65,13 +65,14 @@ void deliver(const plan& whole) {
     result.unpack();
 }
 
-class planned_collective : public request {
+class planned_collective : public request, public recycled {
 public:
     planned_collective(plan whole, const communicator& on, lifetime lasts)
         : request(on.home(), on.bits(), lasts), plan_(std::move(whole)) {}
 
     void start_on(communicator& on) {
         operation_ = launch(plan_, on);
+        on.home().count_start_on(on.core());
         delivered_ = false;
     }
 

@@ -8,6 +8,7 @@
 #include "communicator.hpp"
 #include "operand.hpp"
 #include "operation.hpp"
+#include "rank_state.hpp"
 #include "transfer.hpp"
 
 namespace weft_mpi {
@@ -20,7 +21,7 @@ struct plan {
     operand in{}, out{};  // a broadcast has `in` at the root, and `out` elsewhere
     int root = 0;
     std::unique_ptr<reduction> op{};
-    std::vector<std::size_t> counts{};  // of an uneven reduce_scatter, in the elements of its kernel
+    recycled_vector<std::size_t> counts{};  // of an uneven reduce_scatter, in the elements of its kernel
     bool among_neighbours = false;
 
     // Between groups, `out` takes all contributions, and this rank reduces them.
@@ -105,10 +106,13 @@ template <class... Form>
                    : weft::any_buffer(of->start(), of->bytes(), {});
     };
     const core_call ready{call.kind, elements(call.in), elements(call.out), call.root, op};
-    if constexpr (sizeof...(Form) == 0)
+    if constexpr (sizeof...(Form) == 0) {
         run(on.core(), ready);
-    else if constexpr (sizeof...(Form) == 1)
-        ((form = publish_operation(on.home(), on.bits(), start(on.core(), ready))), ...);
+    } else if constexpr (sizeof...(Form) == 1) {
+        weft::request started = start(on.core(), ready);
+        on.home().count_start_on(on.core());
+        ((form = publish_operation(on.home(), on.bits(), std::move(started))), ...);
+    }
 }
 
 // Refuses what is no rank of the group that has the root.

@@ -15,6 +15,7 @@ void communicator::adopt(weft::comm core, std::optional<int> low_group) {
     place(topology ? graph_.emplace(topology->graph_on(std::move(core))).comm()
                    : owned_.emplace(std::move(core)),
           low_group);
+    renamed();
 }
 
 void communicator::place(weft::comm& core, std::optional<int> low_group) {
@@ -27,6 +28,11 @@ void communicator::place(weft::comm& core, std::optional<int> low_group) {
 std::shared_ptr<communicator> communicator::derive() const {
     auto made = std::make_shared<communicator>(home_);
     made->set_handler(handler());
+    const char* const named = weft::this_thread::named_call::current();
+    const char* const call = named != nullptr ? named : "a call";
+    const std::string parent = name_in_reports().substr(0, MPI_MAX_OBJECT_NAME);
+    const std::scoped_lock lock(mutex_);
+    made->origin_ = std::string(call) + " #" + std::to_string(++derived_[call]) + " of " + parent;
     return made;
 }
 
@@ -48,7 +54,7 @@ void communicator::refuse_unfinished() {
 std::shared_ptr<const group> communicator::group_at(rank_range ranks,
                                                     std::shared_ptr<const group>& kept) const {
     if (core_ == nullptr) refuse_unfinished();
-    const std::scoped_lock lock(groups_mutex_);
+    const std::scoped_lock lock(mutex_);
     if (!kept) {
         std::vector<int> members(static_cast<std::size_t>(ranks.size));
         for (int rank = ranks.first; int& each : members) each = core_->world_rank(rank++);
@@ -92,7 +98,12 @@ std::optional<const void*> communicator::predefined_attribute(int key) const {
     }
 }
 
-void communicator::renamed() { core().set_name(annotations_.name()); }
+std::string communicator::name_in_reports() const {
+    const std::string given = annotations_.name();
+    return !given.empty() ? given : !origin_.empty() ? origin_ : "endpoints";
+}
+
+void communicator::renamed() { core().set_name(name_in_reports()); }
 
 namespace {
 

@@ -12,6 +12,8 @@
 #include <weft/core.hpp>
 #include <weft/graph.hpp>
 
+#include <map>
+
 namespace weft_mpi {
 
 class topology;
@@ -50,7 +52,8 @@ public:
     // With `low_group` ranks, or all, in the first group. Any topology is set before.
     void adopt(weft::comm core, std::optional<int> low_group = {});
 
-    // A new one of this rank, with this one's error handler.
+    // A new one of this rank, with this one's error handler. Until the program names it, reports say which
+    // call has made it.
     std::shared_ptr<communicator> derive() const;
     std::shared_ptr<communicator> derive(weft::comm core, std::optional<int> low_group = {}) const;
 
@@ -109,6 +112,7 @@ private:
     [[noreturn, gnu::cold]] static void refuse_unfinished();
 
     int special_peer(int rank, bool receives) const;
+    std::string name_in_reports() const;
     void place(weft::comm& core, std::optional<int> low_group);
     std::shared_ptr<const group> group_at(rank_range ranks, std::shared_ptr<const group>& kept) const;
 
@@ -119,7 +123,9 @@ private:
     std::optional<weft::comm> owned_;
     std::optional<weft::graph> graph_;
     annotations annotations_;
-    mutable std::mutex groups_mutex_;
+    std::string origin_;                                               // "MPI_Comm_dup #2 of MPI_COMM_WORLD"
+    mutable std::mutex mutex_;                                         // for what follows
+    mutable std::map<std::string_view, int> derived_;                  // how many each call has made
     mutable std::shared_ptr<const group> local_group_, remote_group_;  // made when first asked for
 };
 

@@ -6,7 +6,6 @@
 namespace weft_mpi {
 namespace {
 
-enum notice : int { post_notice, completion_notice };
 constexpr std::span<std::byte> nothing;
 
 void check_assertion(int assertion, int allowed) {
@@ -90,7 +89,8 @@ void epochs::fence(int assertion) {
     check_assertion(assertion, MPI_MODE_NOSTORE | MPI_MODE_NOPUT | MPI_MODE_NOPRECEDE | MPI_MODE_NOSUCCEED);
     require_no_access_epoch();
     fenced_ = (assertion & MPI_MODE_NOSUCCEED) == 0;
-    finish_accesses_before({}, [&] { memory_.sync(); });
+    // Not sync(), whose communicator has no name in reports.
+    finish_accesses_before({}, [&] { memory_.flush(), ranks_.core().barrier(); });
 }
 
 void epochs::post(const group& origins, int assertion) {
@@ -99,8 +99,8 @@ void epochs::post(const group& origins, int assertion) {
     const std::vector ranks = ranks_.local_group()->ranks_of(origins);
     exposure_.emplace();
     for (const int origin : ranks) {
-        exposure_->push_back(ranks_.core().irecv(nothing, origin, completion_notice));
-        if (checked) exposure_->push_back(ranks_.core().isend(nothing, origin, post_notice));
+        exposure_->push_back(ranks_.core().irecv(nothing, origin, completion_tag));
+        if (checked) exposure_->push_back(ranks_.core().isend(nothing, origin, post_tag));
     }
 }
 
@@ -109,7 +109,7 @@ void epochs::start(const group& targets, int assertion) {
     require_no_access_epoch();
     fenced_ = false;
     for (const int target : targets_.emplace(ranks_.local_group()->ranks_of(targets))) {
-        if (checked) ranks_.core().recv(nothing, target, post_notice);
+        if (checked) ranks_.core().recv(nothing, target, post_tag);
         holds_[target] = hold::started;
     }
 }
@@ -119,7 +119,7 @@ void epochs::complete() {
     const std::vector targets = *std::exchange(targets_, {});
     for (const int target : targets) holds_[target] = hold::none;
     finish_accesses_before({}, [&] {
-        for (const int target : targets) ranks_.core().send(nothing, target, completion_notice);
+        for (const int target : targets) ranks_.core().send(nothing, target, completion_tag);
     });
 }
 

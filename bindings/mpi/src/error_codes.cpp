@@ -1,5 +1,6 @@
 // Error classes and codes, their texts, and the way from an exception to an error handler.
 #include "rank_state.hpp"
+#include "reports.hpp"
 
 #include <iterator>
 
@@ -94,13 +95,17 @@ int class_of(const weft::error& failure) noexcept {
     }
 }
 
-// Without weft's own name for the call, and the rank.
-std::string_view cause_in(std::string_view what) noexcept {
-    if (what.starts_with("weft: ")) what.remove_prefix(6);
-    const std::size_t colon = what.find(": ");
-    if (colon != std::string_view::npos && what.find(" on world rank ") < colon)
+// Without weft's own names for the call, and the rank.
+std::string cause_of(const weft::error& failure) {
+    constexpr std::size_t none = std::string_view::npos;
+    std::string_view what = failure.what();
+    for (std::size_t colon = what.find(": "); colon != none; colon = what.find(": ")) {
+        const std::string_view lead = what.substr(0, colon);
+        if (lead != "weft" && lead != "close" && lead.find(" on world rank ") == none) break;
         what.remove_prefix(colon + 2);
-    return what;
+    }
+    const bool reports = failure.code() == weft::errc::deadlock || failure.code() == weft::errc::mismatch;
+    return reports ? in_mpi_names(std::string(what)) : std::string(what);
 }
 
 // An error that concerns no object goes to MPI_COMM_SELF. Programs from before MPI 4 expect it at
@@ -213,7 +218,7 @@ error current_error() noexcept {
     } catch (const error& own) {
         return own;
     } catch (const weft::error& failure) {
-        return {class_of(failure), std::string(cause_in(failure.what()))};
+        return {class_of(failure), cause_of(failure)};
     } catch (const std::bad_alloc&) {
         return {MPI_ERR_NO_MEM, "out of memory"};
     } catch (const std::length_error&) {

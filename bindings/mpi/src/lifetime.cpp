@@ -41,7 +41,7 @@ struct exit_check {
 } at_exit;
 
 weft::endpoint& only_endpoint() {
-    weft::endpoint_set& endpoints = open_world();
+    weft::endpoint_set& endpoints = open_world_for_process();
     if (endpoints.size() == 1) return endpoints[0];
     if (first_instance().code != nullptr) {
         refuse(MPI_ERR_OTHER, "WEFT_RANKS_PER_PROCESS is ", endpoints.size(),
@@ -96,7 +96,9 @@ void finalize() {
     this_thread.world = nullptr;
     this_thread.entered = nullptr;
     const weft::this_thread::named_call named("MPI_Finalize");  // the callbacks may have made other calls
-    own_instance().everyone->barrier();
+    if (own_instance().everyone->allreduce(rank.collective_balance.load(), std::plus()) != 0)
+        refuse(MPI_ERR_NOT_SAME,
+               "only some ranks of a communicator have started a nonblocking collective call");
     close_world();
     rank.drop_orphans();
 }
@@ -116,6 +118,9 @@ bool ranks_are_counted() noexcept {
 weft::endpoint_set& open_world() {
     the_world = new world_set({.thread_level = weft::thread_level::multiple});
     ::on_exit([](int status, void* /*unused*/) { at_exit.status = status; }, nullptr);
+    std::at_quick_exit([] {
+        if (the_world->process == ::getpid()) require_finalized(own_instance(), 0);
+    });
     return the_world->endpoints;
 }
 

@@ -30,6 +30,9 @@ bool ranks_are_counted() noexcept;
 // Collective over the processes. Makes the set of MPI_COMM_WORLD, whose endpoints any thread may attach to.
 weft::endpoint_set& open_world();
 
+// The same where no rank is a thread. The process then exits once the program's own threads have all ended.
+weft::endpoint_set& open_world_for_process();
+
 // Collective, and once for each rank of this process: the last call closes the set, and the others wait.
 void close_world();
 

@@ -59,9 +59,11 @@ template <mode Mode>
 [[gnu::always_inline]] inline void with_side(const void* address, in::count count, MPI_Datatype type,
                                              int rank, int tag, communicator& on, auto use) {
     const datatype* const element = datatype::predefined(bits_of(type));
-    if (!is_ordinary(address, count, element) || !on.is_peer(rank) || tag < 0) [[unlikely]]
+    if (!is_ordinary(address, count, element) || !on.is_peer(rank) || tag < 0 ||
+        messages_are_typed.load(std::memory_order_relaxed)) [[unlikely]]
         return with_any_side<Mode>(address, count, type, rank, tag, on, use);
-    use(on, elements_at(address, count, *element), on.remote().first + rank, tag);
+    use(on, std::span(static_cast<std::byte*>(const_cast<void*>(address)), count * element->size),
+        on.remote().first + rank, tag);
 }
 
 template <mode Mode>
@@ -79,12 +81,24 @@ template <mode Mode>
     }
 }
 
+// A receive that is truncated has a status too.
+[[gnu::always_inline]] inline void receive_status(MPI_Status* status, const communicator& on, auto receive) {
+    try {
+        set_status(status, receive(), on.remote().first);
+    } catch (const weft::error& failure) {
+        if (failure.code() == weft::errc::truncated) set_status(status, failure.status(), on.remote().first);
+        throw;
+    }
+}
+
 [[gnu::always_inline]] inline void receive(void* address, in::count count, MPI_Datatype type, int from,
                                            int tag, communicator& on, MPI_Status* status) {
     with_side<mode::receive>(
         address, count, type, from, tag,
         on, [status](communicator & on, auto&& memory, int peer, int tag) __attribute__((always_inline)) {
-            set_status(status, on.core().recv(memory, peer, tag), on.remote().first);
+            receive_status(
+                status,
+                on, [&]() __attribute__((always_inline)) { return on.core().recv(memory, peer, tag); });
         });
 }
 
@@ -173,8 +187,9 @@ void exchange(const outgoing& out, const incoming& in, bool replaces, MPI_Status
             return in.on.core().sendrecv(sent, out.peer, memory, in.peer, out.tag, in.tag);
         });
     };
-    set_status(status, replaces && !out.data.contiguous() ? with(out.data.packed()) : out.data.visit(with),
-               in.on.remote().first);
+    receive_status(status, in.on, [&] {
+        return replaces && !out.data.contiguous() ? with(out.data.packed()) : out.data.visit(with);
+    });
 }
 
 template <class Outcome>

@@ -1,6 +1,8 @@
 // The calls that make communicators.
 #include "rank_state.hpp"
 
+#include <weft/window.hpp>
+
 namespace weft_mpi {
 namespace {
 
@@ -31,7 +33,9 @@ void duplicate(communicator& old, MPI_Comm& made) { duplicate_with_info(old, nul
 class duplication final : public request {
 public:
     explicit duplication(communicator& old)
-        : request(old.home(), old.bits()), low_group_(old.low_group()), operation_(old.core().idup(core_)) {}
+        : request(old.home(), old.bits()), low_group_(old.low_group()), operation_(old.core().idup(core_)) {
+        old.home().count_start_on(old.core());
+    }
 
     weft::request* pending() override { return if_pending(operation_); }
 
@@ -79,8 +83,8 @@ std::shared_ptr<communicator> split_both_groups(const communicator& old, int col
 
 std::shared_ptr<communicator> part_of(const communicator& old, int color, int key) {
     if (old.is_inter()) return split_both_groups(old, color, key);
-    weft::comm part = old.core().split(color, key);
-    return color != MPI_UNDEFINED ? old.derive(std::move(part)) : nullptr;
+    auto part = old.derive(old.core().split(color, key));  // on all ranks, so that they number theirs alike
+    return color != MPI_UNDEFINED ? part : nullptr;
 }
 
 void split(const communicator& old, int color, int key, MPI_Comm& made) {
@@ -88,11 +92,19 @@ void split(const communicator& old, int color, int key, MPI_Comm& made) {
     made = publish(part_of(old, color, key));
 }
 
+// The ranks that MPI_Win_allocate_shared takes. UCX_TLS or a container may keep a host's processes apart.
+weft::comm ranks_sharing_memory(weft::comm& all) {
+    weft::comm host = all.split_by_host();
+    weft::window<std::byte> trial(host, host.rank() == 0 ? 1 : 0);
+    if (host.allreduce(trial.direct(0).empty(), std::logical_or{})) return host.split_by_process();
+    return host;
+}
+
 // The only level of the hardware that it knows is the host.
 void split_by_type(const communicator& old, int type, int key, const info* hints, MPI_Comm& made) {
     if (type != MPI_UNDEFINED && (type < MPI_COMM_TYPE_SHARED || type > MPI_COMM_TYPE_RESOURCE_GUIDED))
         refuse(MPI_ERR_ARG, type, " is no type of split");
-    const weft::comm host = old.core().split_by_host();
+    const weft::comm host = ranks_sharing_memory(old.core());
     const bool guided = type == MPI_COMM_TYPE_HW_GUIDED || type == MPI_COMM_TYPE_RESOURCE_GUIDED;
     const bool member =
         type == MPI_COMM_TYPE_SHARED ||

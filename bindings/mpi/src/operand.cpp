@@ -59,9 +59,8 @@ operand::operand(const buffer& whole) : bytes_(whole.start(), whole.bytes()) {
     copied_.push_back({whole, 0});
 }
 
-operand::operand(const block_list& blocks, bool apart) {
-    std::vector<std::size_t> sizes(blocks.size()), offsets(blocks.size());
-    std::ranges::transform(blocks, sizes.begin(), &buffer::bytes);
+operand::operand(const block_list& blocks, bool apart) : sizes_(blocks.size()), offsets_(blocks.size()) {
+    std::ranges::transform(blocks, sizes_.begin(), &buffer::bytes);
     if (std::ranges::all_of(blocks, &buffer::contiguous) && !(apart && overlap(blocks))) {
         handle_bits low = UINTPTR_MAX, high = 0;
         for (const buffer& each : blocks) {
@@ -70,22 +69,21 @@ operand::operand(const block_list& blocks, bool apart) {
             high = std::max(high, bits_of(each.start()) + each.bytes());
         }
         if (low < high) bytes_ = {handle_from<std::byte*>(low), high - low};
-        std::ranges::transform(blocks, offsets.begin(),
+        std::ranges::transform(blocks, offsets_.begin(),
                                [&](const buffer& each) { return bits_of(each.start()) - low; });
     } else {
         MPI_Count total = 0;
         for (std::size_t index = 0; index < blocks.size(); ++index) {
-            if (sizes[index] == 0) continue;
+            if (sizes_[index] == 0) continue;
             // What goes to many is packed once.
             if (apart || copied_.empty() || !same_data(copied_.back().original, blocks[index])) {
                 copied_.push_back({blocks[index], static_cast<std::size_t>(total)});
-                total = checked_sum(total, static_cast<MPI_Count>(sizes[index]));
+                total = checked_sum(total, static_cast<MPI_Count>(sizes_[index]));
             }
-            offsets[index] = copied_.back().offset;
+            offsets_[index] = copied_.back().offset;
         }
         allocate(static_cast<std::size_t>(total));
     }
-    cut = weft::blocks(sizes, offsets);
 }
 
 void operand::allocate(std::size_t size) {

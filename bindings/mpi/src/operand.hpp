@@ -2,6 +2,7 @@
 #pragma once
 
 #include "buffer.hpp"
+#include "recycled.hpp"
 
 #include <weft/collectives/call.hpp>
 
@@ -12,7 +13,7 @@ inline buffer plain_bytes(const void* address, MPI_Count count) {
 }
 
 // One for each rank or neighbour.
-using block_list = std::vector<buffer>;
+using block_list = recycled_vector<buffer>;
 
 // The three ways in which a call cuts a buffer into blocks. Nothing is looked at until a block is asked for,
 // since many arguments are significant at the root alone.
@@ -77,7 +78,8 @@ public:
     // Whatever is written to it will not reach the program.
     void detach();
 
-    weft::blocks cut;  // of a list, in bytes
+    // Of a list, in bytes.
+    weft::blocks_view cut() const noexcept { return {sizes_, offsets_}; }
 
 private:
     struct copied_block {
@@ -90,6 +92,7 @@ private:
     void allocate(std::size_t size);
 
     std::span<std::byte> bytes_;
+    recycled_vector<std::size_t> sizes_, offsets_;
     std::unique_ptr<std::byte[]> copy_;
     std::vector<copied_block> copied_;
 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "datatype.hpp"
+#include "recycled.hpp"
 #include "this_thread.hpp"
 
 #include <weft/collectives/reducer.hpp>
@@ -77,7 +78,7 @@ private:
 };
 
 // Any operation on the packed elements of one datatype. It keeps both alive.
-class reduction {
+class reduction : public recycled {
 public:
     reduction(const operation& op, const datatype& type);
     reduction(reduction&&) = delete;

@@ -47,6 +47,12 @@ public:
         return unsigned_as({scalar_kind::signed_integer, scalar_kind::unsigned_integer}, op);
     }
 
+    kernels& wide_integers(auto op) {
+        for (const scalar_kind kind : {scalar_kind::signed_integer, scalar_kind::unsigned_integer})
+            add<std::uint32_t, std::uint64_t>(kind, op);
+        return *this;
+    }
+
     kernels& bits(auto op) { return integers(op).unsigned_as({scalar_kind::byte}, op); }
     kernels& truths(auto op) { return integers(op).unsigned_as({scalar_kind::logical}, op); }
 
@@ -76,9 +82,18 @@ public:
     }
 
 private:
+    // Reports name the type that the program has given, not the one that computes.
+    template <class T>
+    static weft::any_reduction kernel_for(scalar_kind kind, auto& op) {
+        const auto kernel = weft::any_reduction::of<T>(op);
+        if constexpr (std::unsigned_integral<T>)
+            if (kind != scalar_kind::unsigned_integer) return kernel.template as<std::make_signed_t<T>>();
+        return kernel;
+    }
+
     template <class... Types>
     void add(scalar_kind kind, auto op) {
-        ((table_[operation::kernel_index(kind, sizeof(Types))] = weft::any_reduction::of<Types>(op)), ...);
+        ((table_[operation::kernel_index(kind, sizeof(Types))] = kernel_for<Types>(kind, op)), ...);
     }
 
     kernel_table& table_ = *new kernel_table;
@@ -89,7 +104,9 @@ std::array<operation*, 32> make_predefined_operations() {
 #define WEFT_OPERATION(constant, ...) \
     all[bits_of(constant) - bits_of(MPI_OP_NULL)] = new operation(constant, #constant, __VA_ARGS__)
     WEFT_OPERATION(MPI_SUM, kernels().integers(std::plus()).floating(std::plus()));
-    WEFT_OPERATION(MPI_PROD, kernels().integers(wrapping_product()).floating(std::multiplies()));
+    WEFT_OPERATION(
+        MPI_PROD,
+        kernels().integers(wrapping_product()).wide_integers(std::multiplies()).floating(std::multiplies()));
     WEFT_OPERATION(MPI_MIN, kernels().ordered(weft::min));
     WEFT_OPERATION(MPI_MAX, kernels().ordered(weft::max));
     WEFT_OPERATION(MPI_BAND, kernels().bits(std::bit_and()));

@@ -31,6 +31,10 @@ int weft_mpi_run_ranks(int argc, char** argv) noexcept;
 // Ends the calling thread's rank. It returns where exit() is to end the process instead.
 void weft_mpi_exit(int status) noexcept;
 
+// Before _exit(), which ends all ranks of the process. Returns the status for it. A signal handler may call
+// it.
+int weft_mpi_exit_at_once(int status) noexcept;
+
 // Null on a thread that no rank has started.
 weft_mpi::program* weft_mpi_own_program() noexcept;
 

@@ -1,6 +1,8 @@
 // A rank's predefined objects, and the requests that it has taken over.
 #include "rank_state.hpp"
 
+#include "buffer.hpp"
+
 namespace weft_mpi {
 
 namespace {
@@ -30,6 +32,7 @@ rank_state::rank_state(weft::endpoint& at, int level, bool is_lent)
     self.annotated().set_name("MPI_COMM_SELF");
     alone.set_name("MPI_COMM_SELF");
     if (!lent) at.world().set_name("MPI_COMM_WORLD");
+    if (at.checking()) messages_are_typed = true;
 }
 
 rank_state::file_scope::file_scope() : error_scope(MPI_FILE_NULL) {

@@ -32,6 +32,13 @@ public:
     std::atomic<bool> finalized = false;
     std::atomic<int> held_locks = 0;  // by MPI_Win_lock, in all its windows
 
+    // Over all ranks these add up to 0, if each nonblocking collective is started by all that it concerns.
+    std::atomic<long> collective_balance = 0;
+    void count_start_on(const weft::comm& core) noexcept {
+        // Relaxed: the program orders its calls before MPI_Finalize.
+        collective_balance.fetch_add(core.rank() == 0 ? 1 - core.size() : 1, std::memory_order_relaxed);
+    }
+
     weft::comm alone;
     communicator world, self;
     send_buffer buffer;

@@ -62,6 +62,16 @@ public:
         for (;;) ::pause();
     }
 
+    // No launcher need be there to tell.
+    int exit_at_once(int status) const noexcept {
+        const rank_state* const rank = own_instance().rank;
+        if (process_ != ::getpid() || rank == nullptr || rank->finalized || rank->world.size() == 1)
+            return status;
+        constexpr std::string_view words = "weft: a rank has called _exit without calling MPI_Finalize\n";
+        std::ignore = ::write(STDERR_FILENO, words.data(), words.size());
+        return (status & 0xff) != 0 ? status : EXIT_FAILURE;
+    }
+
 private:
     // pthread_exit() ends a main() too.
     struct leaver {
@@ -158,6 +168,10 @@ int weft_mpi_run_ranks(int argc, char** argv) noexcept {
 
 void weft_mpi_exit(int status) noexcept {
     if (this_thread.part_of != nullptr) all_ranks->exit_rank(status);
+}
+
+int weft_mpi_exit_at_once(int status) noexcept {
+    return this_thread.part_of != nullptr ? all_ranks->exit_at_once(status) : status;
 }
 
 program* weft_mpi_own_program() noexcept {

@@ -14,9 +14,9 @@ std::shared_ptr<communicator> ranks_for(const communicator& on, const window::pa
     if (own.unit < 1) refuse(MPI_ERR_DISP, "the displacement unit ", own.unit, " is not positive");
     if (own.flavor == MPI_WIN_FLAVOR_CREATE && own.base == nullptr && own.size != 0)
         refuse(MPI_ERR_BASE, "the memory is a null pointer");
-    auto made = on.derive(on.core().dup());
-    made->core().set_name("an MPI_Win");
-    return made;
+    if (on.size() > most_window_ranks)
+        refuse(MPI_ERR_COMM, "a window has at most ", most_window_ranks, " ranks");
+    return on.derive(on.core().dup());
 }
 
 std::vector<MPI_Aint> from_all(const communicator& ranks, MPI_Aint own) {

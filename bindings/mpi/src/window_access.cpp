@@ -271,7 +271,7 @@ void compare_and_swap(const void* desired, const void* expected, void* result, c
         std::memcpy(&wanted, next.start(), sizeof(Word));
         std::memcpy(&compared, guess.start(), sizeof(Word));
         const Word found = there.visit([&](int rank, std::size_t offset, const auto&... /*none*/) {
-            return on.memory().compare_exchange(compared, wanted, rank, offset);
+            return on.memory().compare_exchange(compared, wanted, rank, offset, weft::unaligned);
         });
         std::memcpy(old.start(), &found, sizeof(Word));
     };

@@ -1,6 +1,8 @@
 // Groups, communicators, intercommunicators, attributes and info.
 #include "harness.hpp"
 
+#include <thread>
+
 namespace {
 
 // It frees the group.
@@ -80,7 +82,7 @@ TEST_CASE("MPI_Comm_idup does not wait for the others") {
     MUST(MPI_Wait(&made, MPI_STATUS_IGNORE));
     CHECK(comparison(copy, MPI_COMM_WORLD) == MPI_CONGRUENT);
     MUST(MPI_Comm_split_type(copy, MPI_COMM_TYPE_SHARED, -test::rank(), MPI_INFO_NULL, &host));
-    CHECK(comparison(host, MPI_COMM_WORLD) == MPI_SIMILAR);
+    CHECK(comparison(host, MPI_COMM_WORLD) == (test::size(host) == test::size() ? MPI_SIMILAR : MPI_UNEQUAL));
     MPI_Comm_free(&host);
     MPI_Comm_free(&copy);
 }
@@ -178,4 +180,23 @@ TEST_CASE("no wildcard takes the messages that connect two groups") {
     MUST(MPI_Wait(&request, MPI_STATUS_IGNORE));
     for (MPI_Comm* each : {&half, &both}) MUST(MPI_Comm_free(each));
     CHECK_CLASS(MPI_Intercomm_create(MPI_COMM_SELF, 0, MPI_COMM_WORLD, test::rank(), 0, &both), MPI_ERR_RANK);
+}
+
+TEST_CASE("each value of an attribute is deleted once, while two threads set it" *
+          doctest::test_suite("multiple")) {
+    // The first deletion has another thread set the attribute meanwhile.
+    const auto count_deletion = [](MPI_Comm comm, int key, void* value, void* state) {
+        auto& deletions = *static_cast<std::array<int, 3>*>(state);
+        if (++*static_cast<int*>(value) == 1 && value == deletions.data())
+            std::thread([&] { MPI_Comm_set_attr(comm, key, &deletions[2]); }).join();
+        return MPI_SUCCESS;
+    };
+    std::array<int, 3> deletions{};
+    int key = MPI_KEYVAL_INVALID;
+    MUST(MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, count_deletion, &key, &deletions));
+    for (const int i : {0, 1}) MUST(MPI_Comm_set_attr(MPI_COMM_WORLD, key, &deletions[i]));
+    CHECK(deletions == std::array{1, 0, 1});
+    MUST(MPI_Comm_delete_attr(MPI_COMM_WORLD, key));
+    CHECK(deletions == std::array{1, 1, 1});
+    MPI_Comm_free_keyval(&key);
 }

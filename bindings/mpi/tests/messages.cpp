@@ -240,3 +240,41 @@ TEST_CASE("threads of one rank exchange messages at once" * doctest::test_suite(
     }
     CHECK(sums == std::array{0, 100, 200});
 }
+
+TEST_CASE("a blocking receive that is truncated tells its source and tag") {
+    const std::vector out = ascending(4);
+    std::array<int, 3> in{};
+    const auto expect_truncation = [&](int tag, auto receive) {
+        MPI_Request sent = MPI_REQUEST_NULL;
+        MUST(MPI_Isend(out.data(), 4, MPI_INT, test::next(), tag, MPI_COMM_WORLD, &sent));
+        MPI_Status status{-5, -5, 0, {}};
+        in.fill(-1);
+        CHECK_CLASS(receive(&status), MPI_ERR_TRUNCATE);
+        CHECK((status.MPI_SOURCE == test::previous() && status.MPI_TAG == tag && in == std::array{0, 1, -1}));
+        MUST(MPI_Wait(&sent, MPI_STATUS_IGNORE));
+    };
+    expect_truncation(1, [&](MPI_Status* status) {
+        return MPI_Recv(in.data(), 2, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, status);
+    });
+    expect_truncation(2, [&](MPI_Status* status) {
+        return MPI_Sendrecv(nullptr, 0, MPI_INT, MPI_PROC_NULL, 0, in.data(), 2, MPI_INT, MPI_ANY_SOURCE, 2,
+                            MPI_COMM_WORLD, status);
+    });
+    expect_truncation(3, [&](MPI_Status* status) {
+        MPI_Message found = MPI_MESSAGE_NULL;
+        MPI_Mprobe(MPI_ANY_SOURCE, 3, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
+        return MPI_Mrecv(in.data(), 2, MPI_INT, &found, status);
+    });
+}
+
+TEST_CASE("a message that ends within an element is delivered, and has no count") {
+    const std::string out = "abcdef";
+    alignas(int) std::array<char, 9> in{"........"};
+    MPI_Status status{};
+    MUST(MPI_Sendrecv(out.data(), 6, MPI_BYTE, test::next(), 0, in.data(), 2, MPI_INT, test::previous(), 0,
+                      MPI_COMM_WORLD, &status));
+    int integers = 0, bytes = 0;
+    MPI_Get_count(&status, MPI_INT, &integers);
+    MPI_Get_count(&status, MPI_BYTE, &bytes);
+    CHECK((integers == MPI_UNDEFINED && bytes == 6 && std::string(in.data()) == "abcdef.."));
+}

@@ -277,3 +277,53 @@ TEST_CASE("an epoch ends for all, also if an access has failed") {
     MPI_Group_free(&origin);
     MPI_Group_free(&target);
 }
+
+TEST_CASE("ranks that sleep while they wait for a lock all get it") {
+    in_every_flavor([](integer_window& window, MPI_Win handle) {
+        for (int round = 0; round < 6; ++round) {
+            const bool writes = (round + test::rank()) % 3 != 0;
+            int before = -1, after = -2;
+            MUST(MPI_Win_lock(writes ? MPI_LOCK_EXCLUSIVE : MPI_LOCK_SHARED, 1, 0, handle));
+            for (int* each : {&before, &after}) {
+                MUST(MPI_Get(each, 1, MPI_INT, 1, window.at(1, 0), 1, MPI_INT, handle));
+                MUST(MPI_Win_flush(1, handle));
+                std::this_thread::sleep_for(std::chrono::microseconds(300));
+            }
+            CHECK(before == after);
+            if (writes) MUST(MPI_Put(&++after, 1, MPI_INT, 1, window.at(1, 0), 1, MPI_INT, handle));
+            MUST(MPI_Win_unlock(1, handle));
+        }
+        MPI_Barrier(MPI_COMM_WORLD);
+        if (test::rank() == 1) CHECK(window.own[0] == 4 * test::size());
+    });
+}
+
+TEST_CASE("the ranks that MPI_COMM_TYPE_SHARED groups can share a window") {
+    MPI_Comm near = MPI_COMM_NULL;
+    MUST(MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &near));
+    CHECK((test::size(near) == test::size()) == ranks_share_memory());
+    void* own = nullptr;
+    MPI_Win handle = MPI_WIN_NULL;
+    MUST(MPI_Win_allocate_shared(8, 1, MPI_INFO_NULL, near, &own, &handle));
+    MUST(MPI_Win_free(&handle));
+    MPI_Comm_free(&near);
+}
+
+TEST_CASE("a compare and swap takes a word at any address") {
+    for (const auto allocate : {MPI_Win_allocate, MPI_Win_allocate_shared}) {
+        if (allocate == MPI_Win_allocate_shared && !ranks_share_memory()) continue;
+        char* own = nullptr;
+        MPI_Win handle = MPI_WIN_NULL;
+        MUST(allocate(11, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &own, &handle));
+        std::fill_n(own, 11, 0);
+        const long zero = 0, mark = -1 - test::rank();
+        long before = 1, after = 0;
+        MUST(MPI_Win_fence(0, handle));
+        MUST(MPI_Compare_and_swap(&mark, &zero, &before, MPI_LONG, 1, 2, handle));
+        MUST(MPI_Win_fence(0, handle));
+        MUST(MPI_Get(&after, 1, MPI_LONG, 1, 2, 1, MPI_LONG, handle));
+        MUST(MPI_Win_fence(0, handle));
+        CHECK(after == (before == 0 ? mark : before));
+        MUST(MPI_Win_free(&handle));
+    }
+}

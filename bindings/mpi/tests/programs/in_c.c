@@ -109,6 +109,79 @@ static void deadlock(void) {
     if (rank == 3) barrier();
 }
 
+// Rank 0 holds a lock that ranks 1 and 2 want, and waits for the completion that rank 3 never gets to.
+static void deadlock_in_windows(void) {
+    void* memory;
+    MPI_Win locked, posted;
+    MPI_Group world, partner;
+    MPI_Win_allocate(8, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &memory, &locked);
+    MPI_Win_allocate(8, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &memory, &posted);
+    MPI_Win_set_name(locked, "queue");
+    MPI_Comm_group(MPI_COMM_WORLD, &world);
+    MPI_Group_incl(world, 1, (int[]){rank == 0 ? 3 : 1}, &partner);
+    if (rank == 0) MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 2, 0, locked);
+    barrier();
+    if (rank == 0) MPI_Win_post(partner, MPI_MODE_NOCHECK, posted), MPI_Win_wait(posted);
+    if (rank == 1) MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 2, 0, locked);
+    if (rank == 2) MPI_Win_lock_all(0, locked);
+    if (rank == 3) MPI_Win_start(partner, 0, posted);
+}
+
+// For longer than the others wait before they take part in a proof.
+static void hold_lock(void) {
+    void* memory;
+    MPI_Win window;
+    MPI_Win_allocate(8, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &memory, &window);
+    if (rank == 0) MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 1, 0, window);
+    barrier();
+    rank == 0 ? usleep(500000) : MPI_Win_lock(rank == 1 ? MPI_LOCK_SHARED : MPI_LOCK_EXCLUSIVE, 1, 0, window);
+    MPI_Win_unlock(1, window);
+    MPI_Win_free(&window);
+}
+
+static void deadlock_in_collectives(void) {
+    MPI_Comm copy, half;
+    MPI_Request request;
+    MPI_Comm_dup(MPI_COMM_WORLD, &copy);
+    MPI_Comm_split(copy, rank / 2, 0, &half);
+    if (rank == 0) {
+        MPI_Iallreduce(MPI_IN_PLACE, &argument, 1, MPI_INT, MPI_SUM, half, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    }
+    if (rank == 2) MPI_Gatherv(NULL, 0, MPI_INT, &argument, (int[]){0, 1}, (int[]){0, 0}, MPI_INT, 0, half);
+}
+
+// Only ranks 0 and 1 disagree.
+static void disagree(void) {
+    MPI_Comm half, copy;
+    MPI_Comm_split(MPI_COMM_WORLD, rank / 2, 0, &half);
+    long values[2] = {0};
+    if (rank == 0 && argument == 0) MPI_Allreduce(MPI_IN_PLACE, values, 2, MPI_INT, MPI_SUM, half);
+    if (rank == 0 && argument == 1) MPI_Comm_dup(half, &copy);
+    if (rank == 1) MPI_Allreduce(MPI_IN_PLACE, values, 1, MPI_LONG, MPI_PROD, half);
+}
+
+static void leave_barrier(void) {
+    MPI_Request request;
+    MPI_Ibarrier(MPI_COMM_WORLD, &request);
+}
+
+static void send_part_of_element(void) {
+    int out[2] = {0}, in[2];
+    if (rank == 0) MPI_Send(out, 6, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
+    if (rank == 1) MPI_Recv(in, 2, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
+
+static void* lasting_thread(void* unused) {
+    return usleep(400000), printf("rank %d goes on\n", rank), unused;
+}
+
+static void leave_thread(void) {
+    pthread_t thread;
+    pthread_create(&thread, NULL, lasting_thread, NULL);
+    pthread_exit(NULL);
+}
+
 static void fork_a_child(void) {
     int status = 0;
     if (fork() == 0) exit(7);
@@ -162,7 +235,16 @@ int main(int argc, char** argv) {
 
     if (LIFE("deadlock")) deadlock();
     if (LIFE("ignored_deadlock")) MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN), deadlock();
+    if (LIFE("deadlock_in_windows")) deadlock_in_windows();
+    if (LIFE("deadlock_in_collectives")) deadlock_in_collectives();
+    if (LIFE("hold_lock")) hold_lock();
+    if (LIFE("disagree")) disagree();
+    if (LIFE("part_of_element")) send_part_of_element();
+    if (LIFE("leave_barrier") && rank < argument) leave_barrier();
     if (LIFE("skip_finalize") && last) return argument;
+    if (LIFE("early_pthread_exit") && last) pthread_exit(NULL);
+    if (LIFE("early_quick_exit") && last) quick_exit(0);
+    if (LIFE("early__exit") && last) _exit(0);
     if (LIFE("all_send_to_nobody")) MPI_Send(NULL, 0, MPI_INT, size, 0, MPI_COMM_WORLD);
     if (LIFE("abort") && last) printf("last words"), MPI_Abort(MPI_COMM_WORLD, argument);
     if (LIFE("abort") && rank == 0) pause();  // as if it computed
@@ -170,6 +252,7 @@ int main(int argc, char** argv) {
     MPI_Finalize();
     if (LIFE("call_after_finalize")) barrier();
     if (LIFE("exit_on_thread")) on_thread(exiting_thread);
+    if (LIFE("leave_thread")) leave_thread();
     if (LIFE("pthread_exit")) pthread_exit(NULL);
     if (LIFE("exit_one_by_one")) {
         usleep(rank * 30000);
