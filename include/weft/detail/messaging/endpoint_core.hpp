@@ -111,7 +111,8 @@ public:
 
     // Files the messages that wait in rings, and runs none of the user's code but an observer.
     [[gnu::cold]] void take_in() noexcept {
-        if (!job().halted()) job().guard([&] { counted(deliver_mail()), counted(poll_rings()); });
+        if (!job().halted())
+            job().guard([&] { counted(deliver_mail()), counted(poll_rings(effort::thorough)); });
     }
 
     // No control packet to it needs this endpoint's progress any more.
@@ -289,7 +290,7 @@ private:
 
     [[gnu::always_inline]] bool poll_transfers(effort how) {
         bool advanced = deliver_mail();
-        advanced |= poll_rings();
+        advanced |= poll_rings(how);
         if (network() != nullptr && (how == effort::thorough || warm_rounds_ > 0)) advanced |= poll_link();
         if (out.stalled()) advanced |= out.flush();
         if (remote_.busy()) advanced |= remote_.advance();
@@ -312,13 +313,14 @@ private:
     }
 
     // It stops where the last transfer ends. A reply may be next, and is taken fastest by its own receive.
-    [[gnu::always_inline]] bool poll_rings() {
-        return router::poll_rings([this](detail::peer & from, const packet_header& header,
-                                         byte_view payload) __attribute__((always_inline)) {
-            header.kind == packet_kind::eager ? in.on_eager(from, header, payload)
-                                              : on_packet(from, header, payload);
-            return header.kind != packet_kind::copied || !underway_.empty();
-        });
+    [[gnu::always_inline]] bool poll_rings(effort how) {
+        return router::poll_rings(
+            how, [this](detail::peer & from, const packet_header& header, byte_view payload)
+                     __attribute__((always_inline)) {
+                         header.kind == packet_kind::eager ? in.on_eager(from, header, payload)
+                                                           : on_packet(from, header, payload);
+                         return header.kind != packet_kind::copied || !underway_.empty();
+                     });
     }
 
     [[gnu::noinline]] bool poll_link() {
@@ -330,7 +332,7 @@ private:
     // A round of the link may take a system call, which is not worth it behind other sends that wait.
     [[gnu::noinline]] void collect_credit(const detail::peer& from) {
         deliver_mail();
-        poll_rings();
+        poll_rings(effort::thorough);
         if (from.way->incoming() == transport::network && from.sends.empty()) poll_link();
     }
 

@@ -65,6 +65,7 @@ inline std::size_t try_recv(comm_core& comm, std::byte* data, std::size_t bytes,
 inline operation_state* try_irecv(comm_core& comm, std::byte* data, std::size_t bytes, int from, int tag,
                                   fit sizes) {
     if (!is_usual(comm, thread_state::current(), tag)) return nullptr;
+    if (from < 0 || tag < 0) __builtin_unreachable();  // spares the matcher its test for wildcards
     auto* const op = new receive_op(comm.at, "irecv", {data, bytes}, {comm.context, from, tag}, sizes);
     comm.at.start(*op);
     return hand_out(owned<operation>(op));

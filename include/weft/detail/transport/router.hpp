@@ -51,11 +51,11 @@ public:
     }
 
     // Calls deliver(peer, header, payload) for a bounded number of packets from each ring, or until false.
-    [[gnu::always_inline]] bool poll_rings(auto deliver) {
+    [[gnu::always_inline]] bool poll_rings(effort how, auto deliver) {
         bool advanced = false;
-        for (channel* from : polled()) advanced |= drain(static_cast<Peer&>(*from), deliver);
+        for (channel* from : polled()) advanced |= drain(static_cast<Peer&>(*from), how, deliver);
         if (!network_) return advanced;
-        for (channel* from : network_->reading) advanced |= drain(static_cast<Peer&>(*from), deliver);
+        for (channel* from : network_->reading) advanced |= drain(static_cast<Peer&>(*from), how, deliver);
         return advanced;
     }
 
@@ -64,7 +64,7 @@ protected:
 
     // Calls deliver(peer, header, payload) until its ring, if it has one, is empty.
     void drain_all(Peer& from, auto deliver) {
-        while (from.in.get() != nullptr && drain(from, deliver)) {
+        while (from.in.get() != nullptr && drain(from, effort::thorough, deliver)) {
         }
     }
 
@@ -72,14 +72,16 @@ protected:
     virtual void opened(Peer&, bool in_process) noexcept = 0;
 
 private:
-    // A round's share for one ring, so that a flood from one peer starves no other.
-    static constexpr int packets_per_round = 64;
     static constexpr unsigned slot_bits = 8;
 
     // Fibonacci hashing keeps any 128 ranks in a row apart, and spreads those that differ by a power of two.
     static std::size_t slot(int rank) noexcept {
         return static_cast<std::uint32_t>(rank) * 0x9e37'79b9U >> (32 - slot_bits);
     }
+
+    // A round's share for one ring, so that a flood from one peer starves no other. A spin takes few, so that
+    // its caller deals with the first messages of a stream while the rest are being written.
+    static int packets_per_round(effort how) noexcept { return how == effort::light ? 16 : 64; }
 
     channel& channel_from(int rank) final { return peer(rank); }
 
@@ -101,16 +103,16 @@ private:
         opened(added, local != nullptr);
     }
 
-    [[gnu::always_inline]] bool drain(Peer& from, auto deliver) {
+    [[gnu::always_inline]] bool drain(Peer& from, effort how, auto deliver) {
         const packet_header* const header = from.in.peek();
-        if (header != nullptr) drain(from, header, deliver);
+        if (header != nullptr) drain(from, header, packets_per_round(how), deliver);
         return header != nullptr;
     }
 
-    [[gnu::noinline]] void drain(Peer& from, const packet_header* header, auto deliver) {
-        int budget = packets_per_round;
+    [[gnu::noinline]] void drain(Peer& from, const packet_header* header, const int most, auto deliver) {
+        int budget = most;
         do {
-            if (budget < packets_per_round) from.in.fetch_ahead();
+            if (budget < most) from.in.fetch_ahead();
             const byte_view payload = from.in.payload(*header);
             if (!deliver(from, *header, payload)) budget = 1;
             from.in.skip(payload.size());
