@@ -23,6 +23,7 @@ void communicator::place(weft::comm& core, std::optional<int> low_group) {
     if (low_group) (core.rank() < *low_group ? remote_ : local_) = {*low_group, core.size() - *low_group};
     rank_ = core.rank() - local_.first;
     core_ = &core;
+    ready_peers_ = home_.endpoint.checking() ? 0 : static_cast<unsigned>(remote_.size);
 }
 
 std::shared_ptr<communicator> communicator::derive() const {

@@ -43,6 +43,17 @@ public:
                                                                                : find_predefined(bits);
     }
 
+    // Null unless a message with this peer can go straight to core(), as bytes. It calls nothing, which
+    // spares its caller the saving of arguments.
+    [[gnu::always_inline]] static communicator* ready_for(MPI_Comm handle, int peer) noexcept {
+        communicator* found = this_thread.world;
+        if (handle != MPI_COMM_WORLD) [[unlikely]]
+            found = static_cast<communicator*>(find_issued(bits_of(handle), traits.kind));
+        const bool ready = found != nullptr && static_cast<unsigned>(peer) < found->ready_peers_ &&
+                           &found->home_ == this_thread.entered;
+        return ready ? found : nullptr;
+    }
+
     // On a comm that outlives it. `constant` is null unless it is predefined.
     communicator(rank_state& home, weft::comm& borrowed, MPI_Comm constant = nullptr);
 
@@ -86,10 +97,6 @@ public:
     std::shared_ptr<const group> local_group() const;
     std::shared_ptr<const group> remote_group() const;
 
-    bool is_peer(int rank) const noexcept {
-        return static_cast<unsigned>(rank) < static_cast<unsigned>(remote_.size);
-    }
-
     // The rank in core() that a send or a receive means.
     int destination(int rank) const {
         return is_peer(rank) ? remote_.first + rank : special_peer(rank, false);
@@ -111,6 +118,9 @@ private:
     static communicator* find_predefined(handle_bits bits);
     [[noreturn, gnu::cold]] static void refuse_unfinished();
 
+    bool is_peer(int rank) const noexcept {
+        return static_cast<unsigned>(rank) < static_cast<unsigned>(remote_.size);
+    }
     int special_peer(int rank, bool receives) const;
     std::string name_in_reports() const;
     void place(weft::comm& core, std::optional<int> low_group);
@@ -120,6 +130,7 @@ private:
     weft::comm* core_ = nullptr;
     rank_range local_{}, remote_{};
     int rank_ = 0;
+    unsigned ready_peers_ = 0;  // none until it has its comm, or where weft checks the types of messages
     std::optional<weft::comm> owned_;
     std::optional<weft::graph> graph_;
     annotations annotations_;

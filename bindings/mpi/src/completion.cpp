@@ -51,20 +51,15 @@ template <patience Patience>
     return true;
 }
 
-void retire(request& /*done*/, const MPI_Request& /*only read*/) {}
+void retire(const request& /*done*/, const MPI_Request& /*only read*/) {}
 
-[[gnu::always_inline]] inline void retire(transfer& done, MPI_Request& handle) {
-    handle = MPI_REQUEST_NULL;
-    delete &done;
-}
-
-void retire(request& done, MPI_Request& handle) {
+[[gnu::always_inline]] inline void retire(std::derived_from<request> auto& done, MPI_Request& handle) {
     if (done.persistent()) {
         done.active = false;
         return;
     }
     handle = MPI_REQUEST_NULL;
-    if (!done.is_predefined()) std::unique_ptr<request>(&done)->release();
+    done.release();
 }
 
 template <class Handle>

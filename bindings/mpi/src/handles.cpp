@@ -2,6 +2,7 @@
 #include "handles.hpp"
 
 #include "entry.hpp"
+#include "pool.hpp"
 
 namespace weft_mpi {
 
@@ -24,6 +25,18 @@ handle_bits widened(int lower_half) noexcept {
     const slot* const place = given >= first_issued ? slot_at(given) : nullptr;
     const handle_bits current = place != nullptr ? place->bits.load() : 0;
     return static_cast<int>(current) == lower_half ? current : given;
+}
+
+void object::take_slot() {
+    slot_ = &pool<slot>::take();
+    slot_->target = this;
+    bits_ = slot_->bits;
+}
+
+object::~object() {
+    if (slot_ == nullptr) return;
+    revoke_handle();
+    pool<slot>::give(*slot_);
 }
 
 handle_bits shared_object::add_handle(handle_kind kind) {

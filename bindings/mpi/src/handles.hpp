@@ -3,7 +3,6 @@
 #pragma once
 
 #include "error.hpp"
-#include "pool.hpp"
 
 #include <array>
 #include <atomic>
@@ -88,35 +87,35 @@ public:
     object(object&&) = delete;
 
     handle_bits bits() const noexcept { return bits_; }
-    bool is_predefined() const noexcept { return bits_ != 0 && bits_ < handle_layout::first_issued; }
+    bool is_predefined() const noexcept { return predefined_; }
 
 protected:
     object() = default;
-    explicit object(const void* constant) noexcept : bits_(bits_of(constant)) {}
-    ~object() { revoke_handle(); }
+    explicit object(const void* constant) noexcept
+        : bits_(bits_of(constant)), predefined_(constant != nullptr) {}
+    ~object();
 
-    [[gnu::always_inline]] void issue_handle(handle_kind kind) {
-        slot& place = pool<slot>::take();
-        slot_ = &place;
-        place.target = this;
-        // Only the thread that has taken a slot writes it.
-        bits_ = place.bits.load(std::memory_order_relaxed) | static_cast<handle_bits>(kind)
-                                                                 << handle_layout::index_bits;
-        place.bits.store(bits_, std::memory_order_release);  // for find()
+    // An object may have one handle after another, and keeps its slot meanwhile.
+    [[gnu::always_inline]] handle_bits issue_handle(handle_kind kind) {
+        if (slot_ == nullptr) [[unlikely]]
+            take_slot();
+        const handle_bits issued = bits_ |= static_cast<handle_bits>(kind) << handle_layout::index_bits;
+        slot_->bits.store(issued, std::memory_order_release);  // for find()
+        return issued;
     }
 
+    // Of one that it has issued.
     [[gnu::always_inline]] void revoke_handle() noexcept {
-        slot* const place = std::exchange(slot_, nullptr);
-        if (place == nullptr) return;
-        const handle_bits kind = bits_ & handle_layout::kind_mask;
-        place->bits.store(bits_ - kind + handle_layout::one_use,
-                          std::memory_order_relaxed);  // publishes nothing
-        pool<slot>::give(*place);
+        bits_ = (bits_ & ~handle_layout::kind_mask) + handle_layout::one_use;
+        slot_->bits.store(bits_, std::memory_order_relaxed);  // publishes nothing
     }
 
 private:
+    void take_slot();
+
     handle_bits bits_ = 0;
     slot* slot_ = nullptr;
+    const bool predefined_ = false;
 };
 
 template <class T>

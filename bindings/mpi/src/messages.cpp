@@ -49,7 +49,8 @@ using incoming = side<mode::receive>;
 
 template <mode Mode>
 [[gnu::noinline]] void with_any_side(const void* address, in::count count, MPI_Datatype type, int rank,
-                                     int tag, communicator& on, auto use) {
+                                     int tag, MPI_Comm comm, auto use) {
+    auto& on = require<communicator>(comm);
     const side<Mode> own(address, count, require<datatype>(type), rank, tag, on);
     own.data.visit([&](auto&& memory) { use(on, memory, own.peer, own.tag); });
 }
@@ -57,27 +58,29 @@ template <mode Mode>
 // Calls use(on, memory, peer, tag), in weft's terms. The usual arguments need no `side`.
 template <mode Mode>
 [[gnu::always_inline]] inline void with_side(const void* address, in::count count, MPI_Datatype type,
-                                             int rank, int tag, communicator& on, auto use) {
+                                             int rank, int tag, MPI_Comm comm, auto use) {
+    communicator* const on = communicator::ready_for(comm, rank);
     const datatype* const element = datatype::predefined(bits_of(type));
-    if (!is_ordinary(address, count, element) || !on.is_peer(rank) || tag < 0 ||
-        messages_are_typed.load(std::memory_order_relaxed)) [[unlikely]]
-        return with_any_side<Mode>(address, count, type, rank, tag, on, use);
-    use(on, std::span(static_cast<std::byte*>(const_cast<void*>(address)), count * element->size),
-        on.remote().first + rank, tag);
+    if (on == nullptr || !is_ordinary(address, count, element) || tag < 0) [[unlikely]]
+        return with_any_side<Mode>(address, count, type, rank, tag, comm, use);
+    const std::span bytes(static_cast<std::byte*>(const_cast<void*>(address)), count * element->size);
+    use(*on, bytes, on->remote().first + rank, tag);
 }
 
 template <mode Mode>
 [[gnu::always_inline]] inline void send(const void* address, in::count count, MPI_Datatype type, int to,
-                                        int tag, communicator& on) {
+                                        int tag, MPI_Comm comm) {
     if constexpr (Mode == mode::buffered) {
-        side<Mode>(address, count, require<datatype>(type), to, tag, on).start().wait();
+        side<Mode>(address, count, require<datatype>(type), to, tag, require<communicator>(comm))
+            .start()
+            .wait();
     } else {
-        with_side<Mode>(
-            address, count, type, to, tag, on,
-            [](communicator & on, auto&& memory, int peer, int tag) __attribute__((always_inline)) {
-                Mode == mode::synchronous ? on.core().ssend(memory, peer, tag)
-                                          : on.core().send(memory, peer, tag);
-            });
+        const auto use =
+            [](communicator & on, const auto& memory, int peer, int tag) __attribute__((always_inline)) {
+            Mode == mode::synchronous ? on.core().ssend(memory, peer, tag)
+                                      : on.core().send(memory, peer, tag);
+        };
+        with_side<Mode>(address, count, type, to, tag, comm, use);
     }
 }
 
@@ -92,33 +95,30 @@ template <mode Mode>
 }
 
 [[gnu::always_inline]] inline void receive(void* address, in::count count, MPI_Datatype type, int from,
-                                           int tag, communicator& on, MPI_Status* status) {
-    with_side<mode::receive>(
-        address, count, type, from, tag,
-        on, [status](communicator & on, auto&& memory, int peer, int tag) __attribute__((always_inline)) {
-            receive_status(
-                status,
-                on, [&]() __attribute__((always_inline)) { return on.core().recv(memory, peer, tag); });
-        });
+                                           int tag, MPI_Comm comm, MPI_Status* status) {
+    const auto use = [status](communicator & on, const auto& memory, int peer, int tag)
+        __attribute__((always_inline)) {
+        receive_status(
+            status, on, [&]() __attribute__((always_inline)) { return on.core().recv(memory, peer, tag); });
+    };
+    with_side<mode::receive>(address, count, type, from, tag, comm, use);
 }
 
 template <mode Mode>
 [[gnu::always_inline]] inline void start(const void* address, in::count count, MPI_Datatype type, int rank,
-                                         int tag, communicator& on, MPI_Request& made) {
+                                         int tag, MPI_Comm comm, MPI_Request& made) {
     if constexpr (Mode == mode::buffered) {
-        send<Mode>(address, count, type, rank, tag, on);
+        send<Mode>(address, count, type, rank, tag, comm);
         made = completed_request;
     } else {
-        with_side<Mode>(
-            address, count, type, rank, tag,
-            on, [&made](communicator & on, auto&& memory, int peer, int tag) __attribute__((always_inline)) {
-                if constexpr (Mode == mode::receive)
-                    made = publish_transfer(on.home(), on.bits(),
-                                            start_on<Mode>(on.core(), memory, peer, tag), on.remote().first);
-                else
-                    made =
-                        publish_operation(on.home(), on.bits(), start_on<Mode>(on.core(), memory, peer, tag));
-            });
+        const auto use = [&made](communicator & on, const auto& memory, int peer, int tag)
+            __attribute__((always_inline)) {
+            weft::request operation = start_on<Mode>(on.core(), memory, peer, tag);
+            made = Mode == mode::receive
+                       ? transfer::publish(on.home(), on.bits(), std::move(operation), on.remote().first)
+                       : publish_operation(on.home(), on.bits(), std::move(operation));
+        };
+        with_side<Mode>(address, count, type, rank, tag, comm, use);
     }
 }
 

@@ -1,6 +1,6 @@
 // Probes, and messages that one has matched.
 #include "buffer.hpp"
-#include "communicator.hpp"
+#include "rank_state.hpp"
 #include "transfer.hpp"
 
 namespace weft_mpi {
@@ -45,27 +45,30 @@ void try_claim(int from, int tag, const communicator& on, int& flag, MPI_Message
     made = found ? publish_message(on, std::move(*found), status) : MPI_MESSAGE_NULL;
 }
 
-std::unique_ptr<transfer> start_receiving(const buffer& data, MPI_Message& handle) {
+// Calls use(on, operation).
+void receive_matched(const buffer& data, MPI_Message& handle, auto use) {
     if (handle == MPI_MESSAGE_NO_PROC) {
         handle = MPI_MESSAGE_NULL;
-        return std::make_unique<transfer>(own_rank(), 0, weft::request(), 0);
+        return use(own_rank().self, weft::request());
     }
     auto& message = require<matched_message>(handle);
-    const communicator& on = *message.on;
+    const std::shared_ptr on = message.on;
     weft::request operation =
-        data.visit([&](auto&& memory) { return on.core().irecv(memory, std::move(message.claimed)); });
-    auto made = std::make_unique<transfer>(on.home(), on.bits(), std::move(operation), on.remote().first);
+        data.visit([&](auto&& memory) { return on->core().irecv(memory, std::move(message.claimed)); });
     free_handle<matched_message>(handle);
-    return made;
+    use(*on, std::move(operation));
 }
 
 void start(void* address, in::count count, const datatype& type, MPI_Message& handle, MPI_Request& made) {
-    made = request::publish(start_receiving({address, count, type}, handle));
+    receive_matched({address, count, type}, handle, [&](const communicator& on, weft::request operation) {
+        made = transfer::publish(on.home(), on.bits(), std::move(operation), on.remote().first);
+    });
 }
 
 void receive(void* address, in::count count, const datatype& type, MPI_Message& handle, MPI_Status* status) {
-    const auto operation = start_receiving({address, count, type}, handle);
-    blaming(operation->parent(), [&] { operation->finish(status); });  // a transfer's also waits
+    receive_matched({address, count, type}, handle, [&](const communicator& on, weft::request operation) {
+        blaming(on.bits(), [&] { finish_transfer(operation, on.remote().first, status); });
+    });
 }
 
 }  // namespace

@@ -10,6 +10,8 @@ public:
     completed() noexcept : request(completed_request) {}
     weft::request* pending() override { return nullptr; }
     void finish(MPI_Status* status) override { set_status(status); }
+    void release() override {}
+    void abandon() override {}
 };
 
 completed& the_completed = *new completed;
@@ -22,7 +24,10 @@ public:
         : request(own_rank(), 0), query_(query), free_(free), cancel_(cancel), state_(state) {}
 
     weft::request* pending() override { return if_pending(completion_); }
-    void release() override { check_callback(free_(state_), "function that frees a request"); }
+    void release() override {
+        const std::unique_ptr<request> own(this);
+        check_callback(free_(state_), "function that frees a request");
+    }
     void cancel() override {
         check_callback(cancel_(state_, (ends_ & completed_end) != 0), "function that cancels a request");
     }
@@ -37,14 +42,14 @@ public:
 
     void abandon() override {
         completion_ = {};
-        if ((ends_.fetch_or(freed_end) & completed_end) != 0) std::unique_ptr<request>(this)->release();
+        if ((ends_.fetch_or(freed_end) & completed_end) != 0) release();
     }
 
     void complete() {
         const auto event = event_;  // once it is marked, this may be gone
         const int before = ends_.fetch_or(completed_end);
         if ((before & completed_end) != 0) refuse(MPI_ERR_REQUEST, "the request has been completed before");
-        if ((before & freed_end) != 0) return std::unique_ptr<request>(this)->release();
+        if ((before & freed_end) != 0) return release();
         event->set();
     }
 
@@ -78,10 +83,24 @@ request* request::predefined(handle_bits bits) noexcept {
 }
 
 void request::abandon() {
-    if (is_predefined()) return;
     std::unique_ptr<request> own(this);
     revoke_handle();
     if (active) home_->adopt(std::move(own));
+}
+
+// Their number only grows, up to the most that are pending at once.
+std::span<transfer> transfer::make_batch() {
+    constexpr std::size_t count = 64;
+    return {new transfer[count], count};
+}
+
+// The rank will delete what it takes over.
+void transfer::abandon() {
+    std::unique_ptr<transfer> orphan(new transfer);
+    orphan->operation_ = std::move(operation_);
+    rank_state& home = *home_;
+    release();
+    home.adopt(std::move(orphan));
 }
 
 void explain_transfer(weft::request& operation, std::optional<int> first_peer, MPI_Status* status) {

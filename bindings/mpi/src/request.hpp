@@ -22,8 +22,7 @@ public:
     virtual ~request() = default;
 
     // The program has it until it has completed or, if persistent, is freed.
-    template <std::derived_from<request> Kind>
-    [[gnu::always_inline]] static MPI_Request publish(std::unique_ptr<Kind> made) {
+    static MPI_Request publish(std::unique_ptr<request> made) {
         made->issue_handle(traits.kind);
         return handle_from<MPI_Request>(made.release()->bits());
     }
@@ -35,8 +34,8 @@ public:
     // The status may be MPI_STATUS_IGNORE.
     virtual void finish(MPI_Status* status) = 0;
 
-    // Before the program loses one that has completed.
-    virtual void release() {}
+    // Ends one that has completed, and that the program has lost.
+    virtual void release() { delete this; }
 
     virtual void start() {}  // for a persistent one
     virtual void cancel() {}
@@ -61,16 +60,16 @@ public:
 protected:
     request(rank_state& home, handle_bits parent, lifetime lasts = lifetime::once) noexcept
         : active(lasts == lifetime::once), persistent_(!active), home_(&home), parent_(parent) {}
-    explicit request(MPI_Request constant) noexcept : object(constant), active(true) {}
+    explicit request(MPI_Request constant = nullptr) noexcept : object(constant), active(true) {}
 
-private:
     bool persistent_ = false;
     rank_state* home_ = nullptr;
     handle_bits parent_ = 0;
 };
 
 // Stands for any operation that has completed within its call, and has nothing to report.
-inline const auto completed_request = handle_from<MPI_Request>(bits_of(MPI_REQUEST_NULL) + 1);
+[[gnu::visibility("hidden")]] inline const auto completed_request =
+    handle_from<MPI_Request>(bits_of(MPI_REQUEST_NULL) + 1);
 
 // Null once it is done.
 inline weft::request* if_pending(weft::request& part) noexcept { return part.done() ? nullptr : &part; }

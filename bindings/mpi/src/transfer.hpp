@@ -1,6 +1,7 @@
 // The request of one operation of weft's, most often a send or a receive.
 #pragma once
 
+#include "pool.hpp"
 #include "request.hpp"
 
 #include <optional>
@@ -22,60 +23,46 @@ namespace weft_mpi {
     }
 }
 
-// Making and freeing one takes no lock, and in the long run no allocation.
+// They are used again and again, so that one takes no lock, and in the long run no allocation.
 class transfer final : public request {
 public:
-    transfer(rank_state& home, handle_bits parent, weft::request&& operation,
-             std::optional<int> first_peer = {}) noexcept
-        : request(home, parent), operation_(std::move(operation)), first_peer_(first_peer) {
-        is_transfer = true;
+    [[gnu::always_inline]] static MPI_Request publish(rank_state& home, handle_bits parent,
+                                                      weft::request&& operation,
+                                                      std::optional<int> first_peer = {}) {
+        transfer& own = pool<transfer>::take();
+        own.operation_ = std::move(operation);
+        own.home_ = &home, own.parent_ = parent, own.first_peer_ = first_peer;
+        return handle_from<MPI_Request>(own.issue_handle(traits.kind));
     }
-
-    [[gnu::always_inline]] ~transfer() override = default;
-
-    static void* operator new(std::size_t size);
-    static void operator delete(void* memory) noexcept;
 
     weft::request* pending() override { return if_pending(operation_); }
     [[gnu::always_inline]] void finish(MPI_Status* status) override {
         finish_transfer(operation_, first_peer_, status);
     }
     void cancel() override { operation_.cancel(); }
+    void abandon() override;
+
+    [[gnu::always_inline]] void release() override {
+        operation_ = {};
+        revoke_handle();
+        pool<transfer>::give(*this);
+    }
 
 private:
+    friend pool<transfer>;
+
+    transfer() noexcept { is_transfer = true; }
+    static std::span<transfer> make_batch();
+
+    transfer* next_free = nullptr;
     weft::request operation_;
     std::optional<int> first_peer_;
 };
 
-union transfer_memory {
-    transfer_memory* next_free;
-    alignas(transfer) std::array<std::byte, sizeof(transfer)> bytes;
-
-    static std::span<transfer_memory> make_batch() {
-        constexpr std::size_t count = 64;
-        return {new transfer_memory[count], count};
-    }
-};
-
-[[gnu::always_inline]] inline void* transfer::operator new(std::size_t /*size*/) {
-    return &pool<transfer_memory>::take();
-}
-
-[[gnu::always_inline]] inline void transfer::operator delete(void* memory) noexcept {
-    pool<transfer_memory>::give(*::new (memory) transfer_memory);
-}
-
-[[gnu::always_inline]] inline MPI_Request publish_transfer(rank_state& home, handle_bits parent,
-                                                           weft::request&& operation,
-                                                           std::optional<int> first_peer = {}) {
-    return request::publish(
-        std::unique_ptr<transfer>(new transfer(home, parent, std::move(operation), first_peer)));
-}
-
 // For an operation whose status is empty. If it is done already, that takes no object.
 [[gnu::always_inline]] inline MPI_Request publish_operation(rank_state& home, handle_bits parent,
-                                                            weft::request operation) {
-    if (!operation.done()) return publish_transfer(home, parent, std::move(operation));
+                                                            weft::request&& operation) {
+    if (!operation.done()) return transfer::publish(home, parent, std::move(operation));
     operation.wait();
     return completed_request;
 }
