@@ -47,6 +47,7 @@ struct exit_watcher {
     static void watch(const thread_set& of_libraries, long looks) {
         for (bool was_alone = false; looks > 0; --looks, std::this_thread::sleep_for(between_looks)) {
             thread_set living = living_threads();
+            if (living.empty()) return;  // there is no /proc
             for (const std::string& each : of_libraries) living.erase(each);
             const bool alone = living.size() == 1;
             if (std::exchange(was_alone, alone) && alone) std::exit(0);  // NOLINT(concurrency-mt-unsafe)

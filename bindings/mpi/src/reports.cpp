@@ -18,13 +18,15 @@ const char* name_for(const std::string& word) {
         {"barrier", "Barrier"}, {"broadcast", "Bcast"}, {"reduce", "Reduce"}, {"allreduce", "Allreduce"},
         {"reduce_scatter", "Reduce_scatter"}, {"scan", "Scan"}, {"exscan", "Exscan"},
         {"gather", "Gather"}, {"scatter", "Scatter"}, {"allgather", "Allgather"}, {"alltoall", "Alltoall"},
-        {"gatherv", "Gatherv"}, {"scatterv", "Scatterv"}, {"allgatherv", "Allgatherv"}, {"alltoallv", "Alltoallv"},
-        {"neighbour_alltoallv", "Neighbor_alltoallv"},
+        {"gatherv", "Gatherv"}, {"scatterv", "Scatterv"}, {"allgatherv", "Allgatherv"},
+        {"alltoallv", "Alltoallv"}, {"neighbour_alltoallv", "Neighbor_alltoallv"},
         {"short", "SHORT"}, {"int", "INT"}, {"long", "LONG"}, {"bool", "C_BOOL"},
-        {"unsigned short", "UNSIGNED_SHORT"}, {"unsigned int", "UNSIGNED"}, {"unsigned long", "UNSIGNED_LONG"},
-        {"float", "FLOAT"}, {"double", "DOUBLE"}, {"long double", "LONG_DOUBLE"},
+        {"unsigned short", "UNSIGNED_SHORT"}, {"unsigned int", "UNSIGNED"},
+        {"unsigned long", "UNSIGNED_LONG"}, {"float", "FLOAT"}, {"double", "DOUBLE"},
+        {"long double", "LONG_DOUBLE"},
         {"plus", "SUM"}, {"multiplies", "PROD"}, {"min", "MIN"}, {"max", "MAX"},
-        {"logical_and", "LAND"}, {"logical_or", "LOR"}, {"bit_and", "BAND"}, {"bit_or", "BOR"}, {"bit_xor", "BXOR"}};
+        {"logical_and", "LAND"}, {"logical_or", "LOR"}, {"bit_and", "BAND"},
+        {"bit_or", "BOR"}, {"bit_xor", "BXOR"}};
     // clang-format on
     const auto found = names.find(word);
     return found != names.end() ? found->second : nullptr;
