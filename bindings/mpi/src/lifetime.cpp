@@ -40,6 +40,15 @@ struct exit_check {
     int status = 0;
 } at_exit;
 
+// Time-stepping codes free and allocate the same arrays in each step. Giving their pages back to the kernel
+// interrupts every rank of the process: LULESH took half as long again. glibc keeps up to twice the largest
+// block that has been freed, up to this size, unless the user has set its thresholds.
+void keep_freed_memory() noexcept {
+    constexpr std::size_t largest_block = 31 << 20;
+    void* volatile const block = std::malloc(largest_block);
+    std::free(block);
+}
+
 weft::endpoint& only_endpoint() {
     weft::endpoint_set& endpoints = open_world_for_process();
     if (endpoints.size() == 1) return endpoints[0];
@@ -116,6 +125,7 @@ bool ranks_are_counted() noexcept {
 }
 
 weft::endpoint_set& open_world() {
+    keep_freed_memory();
     the_world = new world_set({.thread_level = weft::thread_level::multiple});
     ::on_exit([](int status, void* /*unused*/) { at_exit.status = status; }, nullptr);
     std::at_quick_exit([] {

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <threads.h>
 #include <unistd.h>
@@ -195,6 +196,19 @@ static int use_stack(int mebibytes) {
     return mebibytes > 1 ? use_stack(mebibytes - 1) + frame[4095] : 0;
 }
 
+// The pages that it touches anew when it allocates 24 MiB for the third time.
+static long faults_on_reuse(void) {
+    struct rusage before, after;
+    for (int step = 0; step < 3; ++step) {
+        void* arrays[6];
+        getrusage(RUSAGE_THREAD, &before);
+        for (int i = 0; i < 6; ++i) memset(arrays[i] = malloc(4 << 20), 1, 4 << 20);
+        getrusage(RUSAGE_THREAD, &after);
+        for (int i = 0; i < 6; ++i) free(arrays[i]);
+    }
+    return after.ru_minflt - before.ru_minflt;
+}
+
 static int is_rank_1_by_name(void) {
     char name[16] = "";
     pthread_getname_np(pthread_self(), name, sizeof name);
@@ -221,6 +235,7 @@ int main(int argc, char** argv) {
     if (LIFE("print_in_parts")) print_in_parts();
     if (LIFE("read_input")) read_input();
     if (LIFE("use_stack")) use_stack(argument);
+    if (LIFE("reuse_memory")) EXPECT((faults_on_reuse() < 100) == argument);
     if (LIFE("fork")) fork_a_child();
     if (LIFE("threads_end"))
         for (int i = 0; i < 20; ++i) on_thread(calling_thread);
