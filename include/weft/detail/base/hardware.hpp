@@ -48,6 +48,15 @@ inline void prefetch_to_write(const void* address) noexcept {
 // Up to this many bytes, nothing beats memcpy.
 inline constexpr std::size_t longest_plain_copy = 2048;
 
+// Before a long copy of what another core has written: asks for its first lines all at once, which saves a
+// tenth of a message of 4 to 16 KiB. The processor's own prefetcher has caught up after them.
+[[gnu::always_inline]] inline void prefetch_start(const std::byte* from, std::size_t size) noexcept {
+    constexpr std::size_t most = 4096;
+    if (size <= longest_plain_copy) return;
+    for (std::size_t at = cache_line; at < std::min(size, most); at += cache_line)
+        __builtin_prefetch(from + at);
+}
+
 // For the older Zens. glibc copies with `rep movsb`, which takes Zen 3 25 times as long when the target lies
 // up to 31 bytes above the source within a page, as two vectors allocated in a row do. This loop does not.
 inline void copy_by_vectors(std::byte* to, const std::byte* from, std::size_t size) noexcept {

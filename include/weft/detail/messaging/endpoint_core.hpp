@@ -253,6 +253,7 @@ private:
         const byte_view payload = from.in.payload(*header);
         if (header->kind == packet_kind::eager) {
             if (!sizes.admits(payload.size(), into.size())) return declined;
+            prefetch_start(payload.data(), payload.size());
             copy_bytes(into.data(), payload.data(), payload.size());
             return pass(from, payload.size(), charge_for(payload.size()), payload.size());
         }

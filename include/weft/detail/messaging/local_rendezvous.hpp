@@ -105,7 +105,9 @@ public:
         if (!access) return false;
         const poll_set& source = *process_.find(from.rank);
         shown_.copying_in = true;
-        copy_portion(into, 0, take_data(offer, source.contested != 0), 0, bytes, bytes);
+        const region data = take_data(offer, source.contested != 0);
+        if (data.contiguous()) prefetch_start(data.data, bytes);
+        copy_portion(into, 0, data, 0, bytes, bytes);
         tell(from, offer.terms == buffering::never ? static_cast<mail&>(send_of(offer.ticket))
                                                    : claim_of(offer.ticket));
         shown_.copying_in.store(false, std::memory_order_release);  // pairs with claim::contest()
