@@ -26,7 +26,7 @@ public:
     struct rank {
         weft::detail::plan steps;
         weft::detail::call what;
-        std::vector<std::size_t> offsets;
+        weft::detail::offset_table offsets;
         std::size_t next = 0;
         std::size_t pending = 0;
         std::size_t clock = 0;
