@@ -2,11 +2,13 @@
 #include "copy.hpp"
 
 #include <cxxabi.h>
+#include <err.h>
 #include <sys/syscall.h>
 #include <threads.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdarg>
 
 extern "C" [[gnu::visibility("hidden")]] void* __dso_handle;
 
@@ -60,6 +62,27 @@ WEFT_MPI_REPLACEMENT void exit(int status) noexcept {
     WEFT_MPI_REPLACED(exit)(status);
     std::abort();
 }
+
+// The C library's forms of these call its own exit().
+
+WEFT_MPI_REPLACEMENT void verr(int status, const char* format, std::va_list arguments) {
+    ::vwarn(format, arguments), exit(status);
+}
+WEFT_MPI_REPLACEMENT void verrx(int status, const char* format, std::va_list arguments) {
+    ::vwarnx(format, arguments), exit(status);
+}
+// NOLINTBEGIN(clang-analyzer-valist.Unterminated): they do not return
+WEFT_MPI_REPLACEMENT void err(int status, const char* format, ...) {
+    std::va_list arguments;
+    va_start(arguments, format);
+    verr(status, format, arguments);
+}
+WEFT_MPI_REPLACEMENT void errx(int status, const char* format, ...) {
+    std::va_list arguments;
+    va_start(arguments, format);
+    verrx(status, format, arguments);
+}
+// NOLINTEND(clang-analyzer-valist.Unterminated)
 
 // Only for the program's own calls. The C library's cannot be looked up in a signal handler.
 extern "C" [[gnu::weak]] void _exit(int status) {

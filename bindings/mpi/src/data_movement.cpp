@@ -24,6 +24,14 @@ plan rooted_between_groups(direction way, auto at_root, const even_blocks& own, 
 template <class Blocks>
 constexpr bool is_even = std::same_as<Blocks, even_blocks>;
 
+// For the block that a rank sends to itself.
+void require_equal(const buffer& sent, const buffer& received) {
+    if (sent.bytes() == received.bytes()) return;
+    refuse(sent.bytes() > received.bytes() ? MPI_ERR_TRUNCATE : MPI_ERR_COUNT, "this rank sends itself ",
+           sent.bytes(), " bytes and receives ", received.bytes(),
+           ": both counts are for one rank, not for all");
+}
+
 template <class Blocks>
 void gather_blocks(const even_blocks& sent, const Blocks& received, int root, communicator& on,
                    auto&... form) {
@@ -32,6 +40,7 @@ void gather_blocks(const even_blocks& sent, const Blocks& received, int root, co
         return perform(rooted_between_groups(direction::to_root, all, sent, root, on), on, form...);
     const bool is_root = checked_root(root, on) == on.rank();
     const buffer own = is_root && in_place(sent) ? received[root] : sent.first();
+    if (is_root) require_equal(own, received[root]);
     if constexpr (is_even<Blocks>)
         perform(regular_call{collective::gather, own,
                              is_root ? std::optional(received.first(on.size())) : std::nullopt, root},
@@ -50,6 +59,7 @@ void scatter_blocks(const Blocks& sent, const even_blocks& received, int root, c
     const bool is_root = checked_root(root, on) == on.rank();
     const bool stays = is_root && in_place(received);
     const buffer own = stays ? sent[root] : received.first();
+    if (is_root) require_equal(sent[root], own);
     if constexpr (is_even<Blocks>) {
         perform(
             regular_call{collective::scatter, is_root ? std::optional(sent.first(on.size())) : std::nullopt,
@@ -69,6 +79,7 @@ void allgather_blocks(const even_blocks& sent, const Blocks& received, communica
             between_groups(on, for_each_remote_rank(sent.first(), on), list(received, on.remote().size)), on,
             form...);
     const buffer own = in_place(sent) ? received[on.rank()] : sent.first();
+    require_equal(own, received[on.rank()]);
     if constexpr (is_even<Blocks>)
         perform(regular_call{collective::allgather, own, received.first(on.size())}, on, form...);
     else
@@ -151,6 +162,7 @@ template <class... Form>
     const even_blocks sent{send, send_count, send_type}, received{receive, count, type};
     if (on.is_inter()) [[unlikely]]
         return perform(listed_alltoall(sent, received, on), on, form...);
+    if (!in_place(sent)) require_equal(sent.first(), received.first());
     const buffer out = received.first(on.size());
     perform(regular_call{collective::alltoall, in_place(sent) ? out : sent.first(on.size()), out}, on,
             form...);

@@ -95,17 +95,25 @@ int class_of(const weft::error& failure) noexcept {
     }
 }
 
-// Without weft's own names for the call, and the rank.
+// Without weft's own names for the call, and the rank. A text that counts ranks in a communicator names that.
 std::string cause_of(const weft::error& failure) {
     constexpr std::size_t none = std::string_view::npos;
     std::string_view what = failure.what();
+    std::string_view comm;
     for (std::size_t colon = what.find(": "); colon != none; colon = what.find(": ")) {
         const std::string_view lead = what.substr(0, colon);
         if (lead != "weft" && lead != "close" && lead.find(" on world rank ") == none) break;
+        const std::size_t quote = lead.find('"');
+        if (quote != none) colon = std::max(colon, what.find("\": ", quote) + 1);
+        comm = quote != none ? what.substr(quote, colon - quote) : "";
         what.remove_prefix(colon + 2);
     }
-    const bool reports = failure.code() == weft::errc::deadlock || failure.code() == weft::errc::mismatch;
-    return reports ? in_mpi_names(std::string(what)) : std::string(what);
+    const bool disagree = failure.code() == weft::errc::mismatch;
+    const bool reports = disagree || failure.code() == weft::errc::deadlock;
+    const std::string cause = reports ? in_mpi_names(std::string(what)) : std::string(what);
+    const bool counts_ranks = disagree || failure.code() == weft::errc::truncated;
+    if (!counts_ranks || comm.empty() || comm == "\"MPI_COMM_WORLD\"") return cause;
+    return "among the ranks of " + std::string(comm) + ": " + cause;
 }
 
 // An error that concerns no object goes to MPI_COMM_SELF. Programs from before MPI 4 expect it at

@@ -57,8 +57,10 @@ bool shared_object::drop_handle() {
 }
 
 void refuse_handle(const handle_traits& wanted, handle_bits found) {
+    if (found == 0)
+        refuse(wanted.error_class, "the ", wanted.noun, " is 0, which no handle is: was it never set?");
     const bool null =
-        found == 0 || found == bits_of(MPI_OP_NULL) || found == bits_of(MPI_DATATYPE_NULL) ||
+        found == bits_of(MPI_OP_NULL) || found == bits_of(MPI_DATATYPE_NULL) ||
         (found >= bits_of(MPI_COMM_NULL) && found <= bits_of(MPI_REQUEST_NULL) && found % 8 == 0);
     if (null) refuse(wanted.error_class, "the ", wanted.noun, " is null");
     if (kind_of(found) == wanted.kind && slot_at(found) != nullptr)

@@ -73,11 +73,22 @@ public:
     }
 
 private:
-    // pthread_exit() ends a main() too.
+    // pthread_exit() ends a main() too. So does the C library's own exit(), as in argp_parse(), which then
+    // runs the latest handler first.
     struct leaver {
-        ~leaver() { ranks.end_rank(0); }
+        ~leaver() {
+            ranks.end_rank(0);
+            ::on_exit([](int status, void* all) { static_cast<thread_ranks*>(all)->check_exit(status); },
+                      &ranks);
+        }
         thread_ranks& ranks;
     };
+
+    void check_exit(int status) const noexcept {
+        if (exiting_ || running_ == 0 || process_ != ::getpid()) return;
+        abort_job(status != 0 ? status : EXIT_FAILURE,
+                  "a call of the C library has ended the process, and with it ranks that were still running");
+    }
 
     thread_rank& rank_at(const weft::endpoint& at) { return ranks_[static_cast<std::size_t>(at.index())]; }
 

@@ -231,6 +231,19 @@ TEST_CASE("a collective refuses bad arguments, and the communicator goes on") {
                     MPI_ERR_TYPE);
         CHECK_CLASS(COLLECTIVE(Bcast, Ibcast, MPI_IN_PLACE, 1, data.type, 0, MPI_COMM_WORLD), MPI_ERR_BUFFER);
         CHECK_CLASS(COLLECTIVE(Barrier, Ibarrier, MPI_COMM_NULL), MPI_ERR_COMM);
+        std::array<int, 16> sent{}, room{};
+        CHECK_CLASS(COLLECTIVE(Allgather, Iallgather, sent.data(), 1, MPI_INT, room.data(), 2, MPI_INT,
+                               MPI_COMM_WORLD),
+                    MPI_ERR_COUNT);
+        CHECK_CLASS(
+            COLLECTIVE(Alltoall, Ialltoall, sent.data(), 2, MPI_INT, room.data(), 1, MPI_INT, MPI_COMM_WORLD),
+            MPI_ERR_TRUNCATE);
+        CHECK_CLASS(COLLECTIVE(Gather, Igather, sent.data(), 1, MPI_INT, room.data(), 2, MPI_INT,
+                               test::rank(), MPI_COMM_WORLD),
+                    MPI_ERR_COUNT);
+        CHECK_CLASS(COLLECTIVE(Scatter, Iscatter, sent.data(), 2, MPI_INT, room.data(), 1, MPI_INT,
+                               test::rank(), MPI_COMM_WORLD),
+                    MPI_ERR_TRUNCATE);
         CHECK_CLASS(COLLECTIVE(Allgatherv, Iallgatherv, data.at(), 1, data.type, nullptr, ones.data(),
                                places.data(), data.type, MPI_COMM_WORLD),
                     MPI_ERR_BUFFER);

@@ -2,6 +2,8 @@
 #define _GNU_SOURCE
 #include <mpi.h>
 
+#include <err.h>
+#include <error.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -159,7 +161,9 @@ static void disagree(void) {
     long values[2] = {0};
     if (rank == 0 && argument == 0) MPI_Allreduce(MPI_IN_PLACE, values, 2, MPI_INT, MPI_SUM, half);
     if (rank == 0 && argument == 1) MPI_Comm_dup(half, &copy);
-    if (rank == 1) MPI_Allreduce(MPI_IN_PLACE, values, 1, MPI_LONG, MPI_PROD, half);
+    if (rank == 2 && argument == 2) MPI_Comm_set_name(half, "rows"), MPI_Barrier(half);
+    if (rank == 3 && argument == 2) MPI_Comm_set_name(half, "rows");
+    if (rank == (argument == 2 ? 3 : 1)) MPI_Allreduce(MPI_IN_PLACE, values, 1, MPI_LONG, MPI_PROD, half);
 }
 
 static void leave_barrier(void) {
@@ -269,6 +273,8 @@ int main(int argc, char** argv) {
     if (LIFE("exit_on_thread")) on_thread(exiting_thread);
     if (LIFE("leave_thread")) leave_thread();
     if (LIFE("pthread_exit")) pthread_exit(NULL);
+    if (LIFE("errx")) usleep(rank * 30000), errx(rank == 1 ? argument : 0, "rank %d exits", rank);
+    if (LIFE("error")) last ? error(argument, 0, "last words") : (void)pause();
     if (LIFE("exit_one_by_one")) {
         usleep(rank * 30000);
         printf("rank %d exits\n", rank);

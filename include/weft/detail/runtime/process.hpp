@@ -272,7 +272,11 @@ private:
         std::vector<rank_report> unreceived;
         for (const auto& each : endpoints) {
             each->core.in.for_each_unmatched([&](const early_message& kept) {
-                if (!stray) stray = each->collectives.history.leftover(kept);
+                if (stray || !(stray = each->collectives.history.leftover(kept))) return;
+                *stray += text(" (", comm_words(each->core, kept.key().context));
+                if (const int source = kept.key().source; source != kept.from.rank)
+                    *stray += text(", whose rank ", source, " is world rank ", kept.from.rank);
+                *stray += ")";
             });
             if (!settings.checking) continue;
             inspection::add(unreceived, each->core, rank_state::closing, {});
