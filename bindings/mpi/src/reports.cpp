@@ -33,14 +33,20 @@ const char* name_for(const std::string& word) {
 }
 
 struct rule {
-    using rewriter = std::string (*)(const std::smatch&);
+    using rewriter = std::function<std::string(const std::smatch&)>;
 
-    rule(const char* phrase, rewriter rewrite) : phrase(phrase), rewrite(rewrite) {}
-    rule(const char* phrase, const char* format)
-        : phrase(phrase), rewrite([format](const std::smatch& found) { return found.format(format); }) {}
+    rule(const std::string& phrase, rewriter rewrite)
+        : phrase(R"("[^"\n]*"|)" + phrase), rewrite(std::move(rewrite)) {}
+    rule(const std::string& phrase, const char* format)
+        : rule(phrase, [format](const std::smatch& found) { return found.format(format); }) {}
+
+    // What stands in quotes is the user's name for a communicator, and stays.
+    std::string apply(const std::smatch& found) const {
+        return *found[0].first == '"' ? found.str() : rewrite(found);
+    }
 
     std::regex phrase;
-    std::function<std::string(const std::smatch&)> rewrite;
+    rewriter rewrite;
 };
 
 // These two keep a phrase's first part, and rename its second.
@@ -90,11 +96,11 @@ std::string in_mpi_names(std::string report) {
     static constinit std::mutex mutex;  // libstdc++ caches in the locale as it matches
     const std::scoped_lock lock(mutex);
     static const auto& rules = *new std::vector<rule>(make_rules());
-    for (const auto& [phrase, rewrite] : rules) {
+    for (const rule& next : rules) {
         std::string done;
         auto rest = report.cbegin();
-        for (std::sregex_iterator each(rest, report.cend(), phrase), end; each != end; ++each)
-            done.append(std::exchange(rest, (*each)[0].second), (*each)[0].first).append(rewrite(*each));
+        for (std::sregex_iterator each(rest, report.cend(), next.phrase), end; each != end; ++each)
+            done.append(std::exchange(rest, (*each)[0].second), (*each)[0].first).append(next.apply(*each));
         report = done.append(rest, report.cend());
     }
     return report;

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <threads.h>
@@ -161,8 +162,8 @@ static void disagree(void) {
     long values[2] = {0};
     if (rank == 0 && argument == 0) MPI_Allreduce(MPI_IN_PLACE, values, 2, MPI_INT, MPI_SUM, half);
     if (rank == 0 && argument == 1) MPI_Comm_dup(half, &copy);
-    if (rank == 2 && argument == 2) MPI_Comm_set_name(half, "rows"), MPI_Barrier(half);
-    if (rank == 3 && argument == 2) MPI_Comm_set_name(half, "rows");
+    if (rank == 2 && argument == 2) MPI_Comm_set_name(half, "rows with plus"), MPI_Barrier(half);
+    if (rank == 3 && argument == 2) MPI_Comm_set_name(half, "rows with plus");
     if (rank == (argument == 2 ? 3 : 1)) MPI_Allreduce(MPI_IN_PLACE, values, 1, MPI_LONG, MPI_PROD, half);
 }
 
@@ -203,6 +204,7 @@ static int use_stack(int mebibytes) {
 // The pages that it touches anew when it allocates 24 MiB for the third time.
 static long faults_on_reuse(void) {
     struct rusage before, after;
+    prctl(PR_SET_THP_DISABLE, 1L, 0L, 0L, 0L);  // a dozen huge pages would hold it all
     for (int step = 0; step < 3; ++step) {
         void* arrays[6];
         getrusage(RUSAGE_THREAD, &before);
