@@ -1,7 +1,9 @@
 // Reports on a job that is in no proven deadlock: by the stall limit, by describe(), and in a debugger.
 #include "diagnosis/endings.hpp"
+#include "support/internals.hpp"
 
 #include <csignal>
+#include <latch>
 
 using namespace test;
 
@@ -36,6 +38,22 @@ TEST_CASE("describe() says what each rank waits for, and what it has not receive
           "\n  rank 2 has no agent; and has not received tag 8 from rank 0 on world (8 bytes)"
           "\n  rank 3 has no agent\n");
     me.world().send(1, 1, 3);
+}
+
+TEST_CASE("describe() reads an endpoint that another thread polls just then") {
+    endpoint_set endpoints(weft::bootstrap{}, 2);
+    agent(endpoints[0]).world().send(1, 1, 7);
+    weft::detail::endpoint_core& polled = core_of(endpoints[1].world());
+    std::latch held(1);
+    const std::jthread poller([&](const std::stop_token& stop) {
+        polled.hold(&weft::detail::thread_state::get());
+        held.count_down();
+        while (polled.job().inspectors == 0 && !stop.stop_requested()) std::this_thread::yield();
+        std::this_thread::sleep_for(2ms);
+        polled.release();
+    });
+    held.wait();
+    CHECK(endpoints.describe().find("rank 1 has no agent; and has not received tag 7") != std::string::npos);
 }
 
 TEST_CASE("describe() may be called all the time, while ranks work, and after close()") {
@@ -77,7 +95,7 @@ TEST_CASE("a job stops for its debugger" * doctest::test_suite("debugged")) {
         if (me.world().rank() == 1) return void(me.world().probe(0, 3));
         me.world().send(1, 1, 7);
         while (endpoints.describe().find("sent tag 7") == std::string::npos) std::this_thread::yield();
-        std::this_thread::sleep_for(400ms);  // until it sleeps for good
+        std::this_thread::sleep_for(1s);  // until it sleeps for good: it looks for work once more after 0.4 s
         ::raise(SIGTRAP);
     });
 }

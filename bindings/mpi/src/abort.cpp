@@ -17,6 +17,8 @@ using namespace std::chrono_literals;
 // Often one rank explains while all abort, so the others get this long to print. And often all processes fail
 // alike, so they take turns of this length, twice as many in each, and the first kills those that still wait.
 constexpr auto turn = 150ms;
+// Process 0 is mostly among them. It gets this much more, for a busy host to run it and the launcher.
+constexpr auto head_start = 500ms;
 
 constexpr auto longest_drain = 1s;
 
@@ -56,7 +58,7 @@ void abort_job(int status, std::string_view why) noexcept {
 
     // glibc's fcloseall() flushes as exit() does, with no wait for a thread that is reading.
     const weft::bootstrap job = launched_job();
-    if (job.rank != 0) std::cout.flush(), std::fflush(stdout);
+    if (job.rank != 0) std::cout.flush(), std::fflush(stdout), std::this_thread::sleep_for(head_start);
     std::this_thread::sleep_for(turn * (1 + std::bit_width(static_cast<unsigned>(job.rank))));
     std::cout.flush();
     ::fcloseall();  // NOLINT(concurrency-mt-unsafe)

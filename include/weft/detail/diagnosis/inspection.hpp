@@ -34,7 +34,7 @@ namespace weft::detail {
 class inspection {
 public:
     struct terms {
-        clock::time_point deadline{};  // for an agent that is awake to rest
+        clock::time_point deadline{};  // for an agent that is awake to rest, or another thread's round to end
         bool takes_in = false;         // what has yet to be filed; not where this thread may be amid a call
     };
 
@@ -46,7 +46,10 @@ public:
         if (own.read_messages_) return;
         const thread_state* me = &thread_state::get();
         const bool kept = at.held_by(me);
-        if (!kept && !at.try_hold(me)) return;
+        for (; !kept && !at.try_hold(me); std::this_thread::yield()) {
+            const bool held_briefly = at.unattended() && absent != rank_state::closing;
+            if (!held_briefly || clock::now() >= how.deadline) return;
+        }
         if (how.takes_in && !me->in_handler && me->lasting_wait == nullptr) at.take_in();
         own.read_messages(to[own.first_]);
         if (!kept) at.release(), at.notify();

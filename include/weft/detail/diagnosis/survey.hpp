@@ -20,8 +20,9 @@ class survey {
 public:
     using answer = std::optional<wave_sum>;
 
-    survey(process_state& process, const std::vector<endpoint_core*>& endpoints) : process_(process) {
-        for (endpoint_core* each : endpoints) ranks_.push_back({each});
+    survey(process_state& process, const std::vector<endpoint_core*>& endpoints)
+        : process_(process), ranks_(endpoints.size()) {
+        for (std::size_t i = 0; i < ranks_.size(); ++i) ranks_[i].at = endpoints[i];
     }
 
     [[gnu::cold]] void next_wave() {
@@ -81,13 +82,8 @@ public:
         update(rank_of(endpoint), rank_of(endpoint).returned, change);
     }
 
-    // It gives up soon, for the sake of a debugger that has stopped the other threads.
-    bool has_returned(const engine& endpoint) {
-        std::unique_lock lock(mutex_, std::defer_lock);
-        for (const auto deadline = clock::now() + 10ms; !lock.try_lock(); std::this_thread::yield())
-            if (clock::now() > deadline) return false;
-        return rank_of(endpoint).returned;
-    }
+    // It takes no lock, for the sake of a debugger that has stopped the other threads.
+    bool has_returned(const engine& endpoint) noexcept { return rank_of(endpoint).returned; }
 
     // By the thread in close(), which holds all the endpoints, after a round that found nothing to do.
     [[gnu::cold]] answer add_closing() {
@@ -101,9 +97,9 @@ public:
 
 private:
     struct rank {
-        endpoint_core* at;
+        endpoint_core* at = nullptr;
         bool answered = false;
-        bool returned = false;
+        std::atomic<bool> returned{false};
         int agents = 0;
         std::uint64_t gone = 0;  // a serial, while it has returned and has no agent
     };
@@ -146,11 +142,15 @@ private:
         if (reported_ || covered_ < ranks_.size() || answers_ == 0) return std::nullopt;
         reported_ = true;
         wave_sum sum = sum_ + wave_sum{.waiting = 1};
-        std::vector<rank> returned;
+        struct returned_rank {
+            endpoint_core* at;
+            std::uint64_t gone;
+        };
+        std::vector<returned_rank> returned;
         for (const rank& each : ranks_)
-            if (!each.answered) returned.push_back(each);
+            if (!each.answered) returned.push_back({each.at, each.gone});
         lock.unlock();  // their handlers may run
-        for (const rank& each : returned)
+        for (const returned_rank& each : returned)
             sum = sum + (each.at->unattended() ? settle(*each.at, each.gone) : doubt);
         // A helper may still be at a portion of a copy. Another set's handler may call on this one.
         if (process_.job.in_access() || background::get().runs_handlers_besides(process_.engines))

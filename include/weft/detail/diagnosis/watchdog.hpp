@@ -21,7 +21,7 @@ public:
           over_(over),
           endpoints_(std::move(endpoints)),
           stall_limit_(stall_limit),
-          inquiry_(over, [this] { return inspect(false); }) {
+          inquiry_(over, [this] { return inspect(false, proven_ ? long_look : short_look); }) {
         over.listen(*this);
         job_.monitor = this;
         job_.patience = std::min(job_.patience, stall_limit.value_or(job_.patience));
@@ -33,7 +33,7 @@ public:
 
     // For any thread. A debugger may have stopped that anywhere, and so does not let it take messages in.
     [[gnu::cold]] std::string describe(bool takes_in) {
-        const std::string lines = compose(inspect(takes_in), SIZE_MAX);
+        const std::string lines = compose(inspect(takes_in, short_look), SIZE_MAX);
         return text(over_.name_of(map_.process), lines.empty() ? "" : ":", lines, "\n");
     }
 
@@ -58,6 +58,10 @@ public:
 private:
     // Some four waves prove a deadlock, and a rank answers each within this time.
     static constexpr clock::duration longest_pause = 500ms;
+    // How long a report waits to read the ranks. In a proven deadlock, one that does not rest only lacks a
+    // core. Other processes wait for the report for 3 s.
+    static constexpr clock::duration short_look = 500ms;
+    static constexpr clock::duration long_look = 2s;
     static constexpr std::size_t most_lines = 20;
 
     struct inspector {
@@ -132,8 +136,8 @@ private:
         if (const auto due = deadline(); due && clock::now() >= *due) conclude();
     }
 
-    [[gnu::cold]] std::vector<rank_report> inspect(bool takes_in) {
-        const inspection::terms how{clock::now() + 500ms, takes_in};
+    [[gnu::cold]] std::vector<rank_report> inspect(bool takes_in, clock::duration longest) {
+        const inspection::terms how{clock::now() + longest, takes_in};
         const inspector announced(job_);
         std::vector<rank_report> all;
         for (endpoint_core* each : endpoints_) {
