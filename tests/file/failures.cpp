@@ -166,7 +166,8 @@ TEST_SUITE("ranks") {
 
     TEST_CASE("file: after an abort no buffer is touched, and no draft is left") {
         const folder own;
-        const intercepted slow([](system_call& /*call*/) { std::this_thread::sleep_for(2ms); });
+        // The writes would take seconds, so they cannot end before the abort.
+        const intercepted slow([](system_call& /*call*/) { std::this_thread::sleep_for(20ms); });
         const failure ending = failure_of([&] {
             on_every_rank([&](comm& world) {
                 std::array<char, 256> name{};

@@ -168,7 +168,7 @@ TEST_CASE("a process that was stopped learns that it is out, though the others h
         }
         const std::string state = weft::detail::text("/proc/", stopped, "/stat");
         for (std::string line; line.find(") T ") == line.npos;) std::getline(std::ifstream(state), line);
-        const numbers left = group.shrink(2s);
+        const numbers left = group.shrink(3s);
         std::destroy_at(&group);
         ::kill(stopped, SIGCONT);
         ::_exit(left == numbers{1} ? 0 : 1);
@@ -187,7 +187,7 @@ TEST_CASE("a spawned command has only the address, and is reaped, and ended if i
         insist(std::getenv("WEFT_JOIN") == nullptr, "the parent has the variable");
         group.shrink(20s);
         insist(failure_of([&] {
-                   group.spawn({"sleep", "60"}, 100ms);
+                   group.spawn({"sleep", "60"}, 1s);
                }).says("nobody has come"),
                "it has joined");
         for (siginfo_t any{}; ::waitid(P_ALL, 0, &any, WEXITED | WNOHANG | WNOWAIT) == 0;)

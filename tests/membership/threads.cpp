@@ -2,6 +2,7 @@
 #include "membership/helpers.hpp"
 #include "support/harness.hpp"
 
+#include <weft/detail/base/descriptor.hpp>
 #include <weft/membership.hpp>
 
 #include <barrier>
@@ -43,12 +44,27 @@ bool refused_saying(const failure& got, const char* words) {
     return got == weft::errc::bootstrap_failed;
 }
 
+auto first_member_at(const std::string& address) {
+    const auto first = weft::detail::membership::group_address::parse(address).contacts.front();
+    return weft::detail::membership::endpoint_of(first.host, first.port);
+}
+
+// Its port stays taken, or whoever listens next on this host might get it.
+struct ended_group {
+    ended_group() {
+        const auto port = first_member_at(address);
+        CHECK(::bind(keeper.get(), port.data(), static_cast<socklen_t>(port.size())) == 0);
+    }
+
+    std::string address = weft::membership(lone_process).address();
+    weft::detail::descriptor keeper{::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)};
+};
+
 // A plain socket to the first member of an address that the test has made.
 class stranger {
 public:
     explicit stranger(const std::string& address) {
-        const auto first = weft::detail::membership::group_address::parse(address).contacts.front();
-        const auto target = weft::detail::membership::endpoint_of(first.host, first.port);
+        const auto target = first_member_at(address);
         CHECK(::connect(socket_, target.data(), static_cast<socklen_t>(target.size())) == 0);
     }
     stranger(stranger&&) = delete;
@@ -111,7 +127,8 @@ TEST_CASE("a job joins another in order, by an address that has outlived process
 
 TEST_CASE("a call that fails does so in all processes, and changes nothing") {
     weft::membership other(lone_process);
-    const std::string ended = weft::membership(lone_process).address();
+    const ended_group gone;
+    const std::string& ended = gone.address;
     std::string forged = other.address();
     forged.back() = forged.back() == '0' ? '1' : '0';
     on_founders(3, [&](weft::membership& group, int founder) {
@@ -140,7 +157,7 @@ TEST_CASE("a call that fails does so in all processes, and changes nothing") {
         CHECK(failure_of([&] { group.shrink(weft::membership::seconds(std::nan(""))); }) ==
               weft::errc::invalid_argument);
     });
-    CHECK(refused_saying(failure_of([&] { other.admit(100ms); }), "nobody has come"));
+    CHECK(refused_saying(failure_of([&] { other.admit(1s); }), "nobody has come"));
 }
 
 TEST_CASE("a party that waits to be admitted can shrink with all its members, and then wait again") {
@@ -193,7 +210,7 @@ TEST_CASE("strangers that stay silent, talk rubbish or flood hold nobody up, and
 TEST_CASE("one that is late for shrink is told that it is out, even after the others have ended") {
     std::barrier all_done(3);
     on_founders(3, [&](weft::membership& group, int founder) {
-        if (founder != 0) CHECK(group.shrink(2s) == numbers{0});
+        if (founder != 0) CHECK(group.shrink(3s) == numbers{0});
         all_done.arrive_and_wait();
         if (founder != 0) return;
         CHECK(refused_saying(failure_of([&] { group.shrink(20s); }), "left out"));

@@ -330,8 +330,10 @@ TEST_CASE("bad arguments are refused by name, and the endpoint stays usable" *
 
 TEST_SUITE_END();
 
+// The ranks spin, since falling asleep allocates, and the load of the machine decides how often they would.
 TEST_CASE("small messages and collectives allocate nothing" * doctest::test_suite("resources")) {
-    on_threads(2, [](comm& world) {
+    endpoint_set(weft::bootstrap{}, 2, {.waiting = weft::wait_policy::spin}).run([](agent& me) {
+        comm& world = me.world();
         std::array<weft::request, 2> requests;
         std::array<int, 100> values{};
         const auto traffic = [&] {
@@ -347,7 +349,7 @@ TEST_CASE("small messages and collectives allocate nothing" * doctest::test_suit
         traffic();
         const std::size_t before = allocations_of_this_thread();
         traffic();
-        CHECK(allocations_of_this_thread() - before < 200);  // of 10,000 calls; falling asleep allocates
+        CHECK(allocations_of_this_thread() - before < 200);  // of 10,000 calls
     });
 }
 

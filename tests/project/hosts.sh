@@ -15,7 +15,12 @@ for host in 1 2 3 4; do
     ip -n "h$host" link set wire up
     ip -n "h$host" link set lo up
 done
-sleep 1  # UCX skips a link that is not yet running
+# The kernel takes its time, and UCX skips a link that is not yet running.
+for host in 1 2 3 4; do
+    until [[ $(ip -n "h$host" link show wire) == *"state UP"* && $(ip -d link show "to$host") == *"state forwarding"* ]]; do
+        sleep 0.02
+    done
+done
 
 sent() { ip netns exec h1 cat /sys/class/net/wire/statistics/tx_bytes; }
 
