@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <filesystem>
 #include <fstream>
 #include <set>
@@ -29,6 +30,35 @@ thread_set living_threads() {
     }
     return living;
 }
+
+// The threads that this one starts meanwhile inherit a blocked signal. That tells them from those that the
+// program's other threads start at the same time.
+class marking {
+public:
+    marking() noexcept {
+        sigset_t added;
+        ::sigemptyset(&added);
+        ::sigaddset(&added, mark);
+        ::pthread_sigmask(SIG_BLOCK, &added, &before_);
+    }
+    marking(marking&&) = delete;
+    ~marking() { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+    // False also where the system does not say.
+    static bool has_missed(const std::string& thread) {
+        constexpr std::string_view label = "SigBlk:";
+        std::ifstream status("/proc/self/task/" + thread + "/status");
+        for (std::string line; std::getline(status, line);)
+            if (line.starts_with(label))
+                return (std::strtoull(&line[label.size()], nullptr, 16) >> (mark - 1) & 1) == 0;
+        return false;
+    }
+
+private:
+    static constexpr int mark = SIGWINCH;  // no library's thread needs it
+
+    sigset_t before_{};
+};
 
 // Nothing is looked at before the thread that has started MPI ends.
 struct exit_watcher {
@@ -61,9 +91,11 @@ struct exit_watcher {
 
 weft::endpoint_set& open_world_for_process() {
     const thread_set before = living_threads();
+    const marking of_new_threads;
     weft::endpoint_set& endpoints = open_world();
     thread_set& added = per_thread<exit_watcher>().of_libraries = living_threads();
-    for (const std::string& each : before) added.erase(each);
+    std::erase_if(added,
+                  [&](const auto& each) { return before.contains(each) || marking::has_missed(each); });
     return endpoints;
 }
 
