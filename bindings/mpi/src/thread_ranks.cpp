@@ -84,8 +84,14 @@ private:
         thread_ranks& ranks;
     };
 
-    void check_exit(int status) const noexcept {
-        if (exiting_ || running_ == 0 || process_ != ::getpid()) return;
+    void check_exit(int status) noexcept {
+        if (exiting_ || process_ != ::getpid()) return;
+        if (running_ == 0) {
+            exiting_ = true;
+            // glibc goes on with the other handlers, and takes the latest status.
+            if (status_ != 0) std::exit(status_);  // NOLINT(concurrency-mt-unsafe)
+            return;
+        }
         abort_job(status != 0 ? status : EXIT_FAILURE,
                   "a call of the C library has ended the process, and with it ranks that were still running");
     }

@@ -2,6 +2,7 @@
 #define _GNU_SOURCE
 #include <mpi.h>
 
+#include <argp.h>
 #include <err.h>
 #include <error.h>
 #include <pthread.h>
@@ -188,6 +189,29 @@ static void leave_thread(void) {
     pthread_exit(NULL);
 }
 
+static void* thread_with_mpi(void* unused) {
+    MPI_Init(NULL, NULL);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    return MPI_Finalize(), unused;
+}
+
+static void* thread_after(void* first) { return pthread_join((pthread_t)first, NULL), lasting_thread(NULL); }
+
+static void start_thread_during_init(void) {
+    pthread_t with_mpi, lasting;
+    pthread_create(&with_mpi, NULL, thread_with_mpi, NULL);
+    usleep(5000);
+    pthread_create(&lasting, NULL, thread_after, (void*)pthread_self());
+    pthread_join(with_mpi, NULL);
+    pthread_exit(NULL);
+}
+
+// argp_parse() exits with 0 by itself.
+static void print_usage_late(void) {
+    usleep(100000);
+    argp_parse(NULL, 2, (char*[]){"in_c", "--usage", NULL}, 0, NULL, NULL);
+}
+
 static void fork_a_child(void) {
     int status = 0;
     if (fork() == 0) exit(7);
@@ -228,6 +252,7 @@ int main(int argc, char** argv) {
     if (LIFE("no_mpi")) return puts("usage"), argument;
     if (LIFE("one_skips_init") && is_rank_1_by_name()) return 0;
     if (LIFE("call_before_init")) barrier();
+    if (LIFE("thread_during_init")) start_thread_during_init();
     if (LIFE("finalize_at_exit")) atexit(finalize);
 
     int provided;
@@ -277,6 +302,7 @@ int main(int argc, char** argv) {
     if (LIFE("pthread_exit")) pthread_exit(NULL);
     if (LIFE("errx")) usleep(rank * 30000), errx(rank == 1 ? argument : 0, "rank %d exits", rank);
     if (LIFE("error")) last ? error(argument, 0, "last words") : (void)pause();
+    if (LIFE("usage")) last ? print_usage_late() : exit(argument);
     if (LIFE("exit_one_by_one")) {
         usleep(rank * 30000);
         printf("rank %d exits\n", rank);
