@@ -30,7 +30,7 @@ public:
 
 private:
     // Bounds what a thread hoards when it frees what another makes.
-    static constexpr std::size_t most_kept = 8192;
+    static constexpr std::size_t most_kept() noexcept { return sizeof(Node) > 4096 ? 256 : 8192; }
 
     struct list {
         Node* first = nullptr;
@@ -54,7 +54,7 @@ private:
     [[gnu::noinline]] static void make_room() noexcept {
         per_thread<leaver>();
         spill();
-        own_.room = most_kept;
+        own_.room = most_kept();
     }
 
     [[gnu::noinline]] static void refill() {
