@@ -148,6 +148,7 @@ TEST_CASE("a rank that waits sleeps, and no wake-up is lost") {
 TEST_CASE("a rank that throws ends every wait with its text" * needs(profile::tags)) {
     for (const bool pending : {false, true}) {
         endpoint_set endpoints(own_count());
+        if (endpoints.size() == 0) continue;  // the abort may have come already, and run() would throw it
         endpoints.run([](agent& me) { me.world().barrier(); });
         const auto body = [&](agent& me) {
             comm& world = me.world();
@@ -171,7 +172,7 @@ TEST_CASE("a rank that throws ends every wait with its text" * needs(profile::ta
         } else {
             endpoints.run(body);
         }
-        if (endpoints.size() > 0) endpoints.close();
+        endpoints.close();
     }
 }
 
@@ -179,6 +180,7 @@ TEST_CASE("an abort in the middle of large operations gives every buffer back un
           needs(profile::wildcards)) {
     for (int delay = 0; delay < 4; ++delay) {
         endpoint_set endpoints(own_count());
+        if (endpoints.size() == 0) continue;  // the abort may have come already, and run() would throw it
         endpoints.run([&](agent& me) {
             comm& world = me.world();
             std::vector<int> data(400000);
