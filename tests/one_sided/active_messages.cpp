@@ -173,7 +173,9 @@ TEST_CASE("an id leaves nothing behind once its handler has gone" * doctest::tes
                 world.quiesce();
             }
             for (int i = 0; i < 2000; ++i) weft::this_thread::progress(), world.barrier();
-            return live_allocations();
+            const std::size_t live = live_allocations();
+            world.barrier();  // or the other rank's next round would count
+            return live;
         };
         const std::size_t before = churn(2, 1000, true);
         CHECK(churn(50, 1000, true) < before + 5000);  // the recycler may keep some thousands
