@@ -17,7 +17,8 @@ public:
 
     inquiry(overlay& over, reporter own_ranks) : over_(over), own_ranks_(std::move(own_ranks)) {}
 
-    [[gnu::cold]] void begin() {
+    [[gnu::cold]] void begin(bool proven) {
+        proven_ |= proven;
         if (asker_ == nobody) join(over_.process(), nobody);
     }
 
@@ -25,6 +26,7 @@ public:
         const int asker = header.source;
         expect(asker >= 0 && asker < over_.processes(), "an unknown process asks");
         if (header.tag == question) {
+            proven_ |= header.context != 0;
             if (asker < asker_) join(asker, from);
         } else if (asker == asker_) {
             take(header, payload.rest());
@@ -34,8 +36,8 @@ public:
     // When it ends with what it has. Where another process asks, that one's failure should come sooner.
     std::optional<clock::time_point> deadline() const noexcept {
         if (asker_ == nobody) return std::nullopt;
-        if (!asks()) return latest_ + 3 * patience;
-        return complete_ == over_.processes() ? latest_ : latest_ + patience;
+        if (!asks()) return latest_ + 3 * patience();
+        return complete_ == over_.processes() ? latest_ : latest_ + patience();
     }
 
     // At the deadline. A process that does not ask knows that only of the one that does.
@@ -45,22 +47,29 @@ public:
         return process != over_.process() && (found == nullptr || *found != 0);
     }
 
+    // Whether it follows the proof of a deadlock, and not the stall limit.
+    bool proven() const noexcept { return proven_; }
+
     std::vector<rank_report> reports;
 
 private:
     bool asks() const noexcept { return asker_ == over_.process(); }
 
+    // Since the latest answer. All processes have just had their part in a proof, so one that is late after
+    // it only lacks a core.
+    clock::duration patience() const noexcept { return proven_ ? 3s : 1s; }
+
     static constexpr int nobody = INT_MAX;
+    // A question's context is whether a deadlock is proven.
     // An answer has its process as its tag, and as its context how many reports all its packets hold.
     static constexpr int question = -1;
 
-    static constexpr clock::duration patience = 1s;  // since the latest answer
     static constexpr std::size_t part_bytes = link::max_packet / 2;
 
     [[gnu::cold]] void join(int asker, int parent) {
         asker_ = asker, parent_ = parent;
         for (const int neighbour : over_.neighbours())
-            if (neighbour != parent) send(neighbour, question, 0, {});
+            if (neighbour != parent) send(neighbour, question, std::uint64_t{proven_}, {});
         reports = own_ranks_();
 
         latest_ = clock::now();
@@ -92,6 +101,7 @@ private:
 
     overlay& over_;
     reporter own_ranks_;
+    bool proven_ = false;
     int asker_ = nobody;
     int parent_ = nobody;
     clock::time_point latest_;

@@ -21,7 +21,7 @@ public:
           over_(over),
           endpoints_(std::move(endpoints)),
           stall_limit_(stall_limit),
-          inquiry_(over, [this] { return inspect(false, proven_ ? long_look : short_look); }) {
+          inquiry_(over, [this] { return inspect(false, inquiry_.proven() ? long_look : short_look); }) {
         over.listen(*this);
         job_.monitor = this;
         job_.patience = std::min(job_.patience, stall_limit.value_or(job_.patience));
@@ -59,7 +59,7 @@ private:
     // Some four waves prove a deadlock, and a rank answers each within this time.
     static constexpr clock::duration longest_pause = 500ms;
     // How long a report waits to read the ranks. In a proven deadlock, one that does not rest only lacks a
-    // core. Other processes wait for the report for 3 s.
+    // core. Both are shorter than the inquiry's patience.
     static constexpr clock::duration short_look = 500ms;
     static constexpr clock::duration long_look = 2s;
     static constexpr std::size_t most_lines = 20;
@@ -86,7 +86,7 @@ private:
         if (now < limit) return std::min(limit, answer(wait, now));
         if (!stalled_.exchange(true)) {
             const overlay::holding held = hold_overlay();
-            job_.guard([&] { inquire(); });
+            job_.guard([&] { inquire(false); });
             over_.notify();  // its watcher has a deadline now
         }
         return clock::time_point::max();
@@ -114,13 +114,10 @@ private:
 
     void on_wave() override { ranks.next_wave(); }
 
-    void on_standstill() override {
-        proven_ = true;
-        inquire();
-    }
+    void on_standstill() override { inquire(true); }
 
-    void inquire() {
-        inquiry_.begin();
+    void inquire(bool proven) {
+        inquiry_.begin(proven);
         advance();
     }
 
@@ -161,8 +158,8 @@ private:
                 reports.push_back({rank, rank_state::silent});
         }
         std::string words =
-            proven_ ? "deadlock: no rank can go on (ranks are those of the world)"
-                    : "stall: a wait has outlasted the stall limit (ranks are those of the world)";
+            inquiry_.proven() ? "deadlock: no rank can go on (ranks are those of the world)"
+                              : "stall: a wait has outlasted the stall limit (ranks are those of the world)";
         words += compose(reports);
         if (!silent.empty())
             words += text("\n  no answer from ", rank_words(silent, "process"),
@@ -176,7 +173,6 @@ private:
     const std::vector<endpoint_core*> endpoints_;
     const std::optional<clock::duration> stall_limit_;
     std::atomic<bool> stalled_{false};
-    bool proven_ = false;
     inquiry inquiry_;
 };
 
