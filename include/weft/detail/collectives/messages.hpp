@@ -222,16 +222,14 @@ private:
     [[noreturn, gnu::cold]] void disagree(int from, const label& theirs, const size_dispute& sizes) const {
         const label& own = on_.own;
         const std::int32_t ahead = lead(theirs.sequence, own.sequence);
-        const call_site site = at_.site(on_.name);
-        if (ahead > 0) {
-            site.refuse(errc::mismatch,
-                        {"rank ", on_.rank, " calls ", own.call.words(), " as collective ", own.sequence,
-                         " of its communicator, and rank ", from,
-                         ", which sent it nothing in that one, has gone on to ", theirs.call.words()});
-        }
         const bool calls_differ = ahead < 0 || conflict(theirs.call, own.call);
-        site.refuse(errc::mismatch,
-                    {calls_differ ? history_.stray(key(from), theirs) : sizes.words(own.call)});
+        const std::string why =
+            ahead > 0 ? text("rank ", on_.rank, " calls ", own.call.words(), " as collective ", own.sequence,
+                             " of its communicator, and rank ", from,
+                             ", which sent it nothing in that one, has gone on to ", theirs.call.words())
+            : calls_differ ? history_.stray(key(from), theirs)
+                           : sizes.words(own.call);
+        throw at_.failure(on_.name, on_.ranks->context, errc::mismatch, why);
     }
 
     endpoint_core& at_;

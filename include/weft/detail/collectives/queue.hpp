@@ -240,7 +240,11 @@ private:
             case planner::form::across:
                 const job_state::access access(at_.job());
                 if (!access) return false;
-                choice.across(prepare(op, true));
+                try {
+                    choice.across(prepare(op, true));
+                } catch (const error& refusal) {  // an algorithm does not know its communicator
+                    throw op.site().failure(static_cast<errc>(refusal.code().value()), refusal.what());
+                }
         }
         ++begun_;
         running_.push_back(queue_.pop_front());
