@@ -66,10 +66,10 @@ WEFT_MPI_REPLACEMENT void exit(int status) noexcept {
 // The C library's forms of these call its own exit().
 
 WEFT_MPI_REPLACEMENT void verr(int status, const char* format, std::va_list arguments) {
-    ::vwarn(format, arguments), exit(status);
+    ::vwarn(format, arguments), exit(status);  // NOLINT(concurrency-mt-unsafe)
 }
 WEFT_MPI_REPLACEMENT void verrx(int status, const char* format, std::va_list arguments) {
-    ::vwarnx(format, arguments), exit(status);
+    ::vwarnx(format, arguments), exit(status);  // NOLINT(concurrency-mt-unsafe)
 }
 // NOLINTBEGIN(clang-analyzer-valist.Unterminated): they do not return
 WEFT_MPI_REPLACEMENT void err(int status, const char* format, ...) {
