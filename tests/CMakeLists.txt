@@ -8,7 +8,7 @@ target_compile_definitions(weft_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
 target_link_libraries(weft_tests PRIVATE weft::compiled weft::weft weft::placement weft::trace weft::cereal weft_development doctest::doctest)
 target_precompile_headers(weft_tests PRIVATE support/harness.hpp)
 set_source_files_properties(support/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON)
-# clang-tidy takes far longer over the same headers in each file than over one long file.
+# clang-tidy and a sanitizer's build take far longer over the same headers in each file than over one long file.
 set_target_properties(weft_tests PROPERTIES UNITY_BUILD "${WEFT_UNITY_TESTS}" UNITY_BUILD_BATCH_SIZE 16
                       UNITY_BUILD_CODE_BEFORE_INCLUDE "// NOLINTNEXTLINE(bugprone-suspicious-include)")
 if(NOT WEFT_SANITIZE)
