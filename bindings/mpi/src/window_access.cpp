@@ -36,7 +36,7 @@ public:
             place_ = on.place_of(target, displacement, type.actual.lower, bytes_);
         } else {
             const byte_map all = type.bytes_of(count);
-            shape_ = all.shape.slice(0, bytes_);
+            shape_ = std::make_unique<weft::shape>(all.shape.slice(0, bytes_));
             place_ = on.place_of(target, displacement, all.lowest, shape_->extent());
         }
     }
@@ -56,13 +56,13 @@ public:
         weft::shape::sizes starts;
         for (std::size_t first = 0; first < bytes_; first += size)
             starts.push_back(shape_->slice(first, 1).lowest());
-        shape_ = weft::shape::runs(starts, weft::shape::sizes(starts.size(), pair.declared.extent));
+        *shape_ = weft::shape::runs(starts, weft::shape::sizes(starts.size(), pair.declared.extent));
     }
 
 private:
     window::place place_{weft::no_rank, 0};
     std::size_t bytes_ = 0;
-    std::optional<weft::shape> shape_;
+    std::unique_ptr<weft::shape> shape_;
 };
 
 // ---- What an accumulate does
@@ -167,14 +167,14 @@ void update_pairs(window& on, target_bytes there, weft::accumulation how, const 
 weft::request start_update(window& on, int target, MPI_Aint displacement, in::count count,
                            const datatype& type, const operation& op, const buffer* operands,
                            const buffer* old) {
-    const target_bytes there(on, target, displacement, count, type,
-                             operands != nullptr ? std::optional(operands->bytes()) : std::nullopt);
+    target_bytes there(on, target, displacement, count, type,
+                       operands != nullptr ? std::optional(operands->bytes()) : std::nullopt);
     if (there.empty()) return {};
     const weft::accumulation how = accumulation_of(op, type);
     for (const buffer* each : {operands, old})
         if (each != nullptr) require_elements_of(type, *each);
     if (type.uniform->dense) return update(on, there, how, operands, old);
-    update_pairs(on, there, how, *type.uniform, operands, old);
+    update_pairs(on, std::move(there), how, *type.uniform, operands, old);
     return {};
 }
 
