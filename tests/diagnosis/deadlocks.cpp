@@ -88,6 +88,20 @@ TEST_CASE("ranks that disagree about a collective fail with both calls, whether 
     }
 }
 
+TEST_CASE("ranks compare operations of the user's by their numbers") {
+    auto first = [](int a, int /*b*/) { return a; };
+    const auto op = weft::any_reduction::of<int>(first);
+    const failure ending = ending_of([&](comm& world) {
+        CHECK(world.allreduce(world.rank() + 5, world.rank() == 0 ? op : op.numbered(99)) == 5);
+        world.barrier();
+        world.allreduce(1, op.numbered(world.rank() == 0 ? 0 : 99));
+    });
+    CHECK_MESSAGE(ending == weft::errc::mismatch, ending.what);
+    CHECK_MESSAGE((ending.says("user-defined op 0") && ending.says("user-defined op 99")), ending.what);
+    CHECK(failure_of([&] { op.numbered(100); }) == weft::errc::invalid_argument);
+    CHECK(weft::reproducible(op).numbered(1).is_reproducible());
+}
+
 TEST_CASE("collectives on two communicators in opposite orders are a deadlock") {
     const failure ending = ending_of([](comm& world) {
         comm other = world.dup();

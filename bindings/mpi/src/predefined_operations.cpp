@@ -1,5 +1,6 @@
 // Which predefined operation is defined for which types, and what it computes.
 #include "operation.hpp"
+#include "reports.hpp"
 
 #include <complex>
 
@@ -81,6 +82,12 @@ public:
         return *this;
     }
 
+    // For the kernels so far.
+    kernels& numbered(op_number number) {
+        for (weft::any_reduction& each : table_) each = each.numbered(static_cast<int>(number));
+        return *this;
+    }
+
 private:
     // Reports name the type that the program has given, not the one that computes.
     template <class T>
@@ -104,9 +111,11 @@ std::array<operation*, 32> make_predefined_operations() {
 #define WEFT_OPERATION(constant, ...) \
     all[bits_of(constant) - bits_of(MPI_OP_NULL)] = new operation(constant, #constant, __VA_ARGS__)
     WEFT_OPERATION(MPI_SUM, kernels().integers(std::plus()).floating(std::plus()));
-    WEFT_OPERATION(
-        MPI_PROD,
-        kernels().integers(wrapping_product()).wide_integers(std::multiplies()).floating(std::multiplies()));
+    WEFT_OPERATION(MPI_PROD, kernels()
+                                 .integers(wrapping_product())
+                                 .numbered(op_number::narrow_product)
+                                 .wide_integers(std::multiplies())
+                                 .floating(std::multiplies()));
     WEFT_OPERATION(MPI_MIN, kernels().ordered(weft::min));
     WEFT_OPERATION(MPI_MAX, kernels().ordered(weft::max));
     WEFT_OPERATION(MPI_BAND, kernels().bits(std::bit_and()));
@@ -114,9 +123,9 @@ std::array<operation*, 32> make_predefined_operations() {
     WEFT_OPERATION(MPI_BXOR, kernels().bits(std::bit_xor()));
     WEFT_OPERATION(MPI_LAND, kernels().truths(std::logical_and()));
     WEFT_OPERATION(MPI_LOR, kernels().truths(std::logical_or()));
-    WEFT_OPERATION(MPI_LXOR, kernels().truths(logical_xor()));
-    WEFT_OPERATION(MPI_MINLOC, kernels().pairs(extreme_location<false>()));
-    WEFT_OPERATION(MPI_MAXLOC, kernels().pairs(extreme_location<true>()));
+    WEFT_OPERATION(MPI_LXOR, kernels().truths(logical_xor()).numbered(op_number::logical_xor));
+    WEFT_OPERATION(MPI_MINLOC, kernels().pairs(extreme_location<false>()).numbered(op_number::minloc));
+    WEFT_OPERATION(MPI_MAXLOC, kernels().pairs(extreme_location<true>()).numbered(op_number::maxloc));
     WEFT_OPERATION(MPI_REPLACE, kernels(), false);
     WEFT_OPERATION(MPI_NO_OP, kernels(), false);
 #undef WEFT_OPERATION

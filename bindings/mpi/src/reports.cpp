@@ -1,6 +1,7 @@
 // Rewrites the phrases of a report that name weft's calls, types and operations.
 #include "reports.hpp"
 
+#include <array>
 #include <cctype>
 #include <functional>
 #include <map>
@@ -62,6 +63,12 @@ std::string renamed_nonblocking(const std::smatch& found) {
                            : found.str();
 }
 
+std::string numbered_operation(const std::smatch& found) {
+    constexpr std::array names{"PROD", "LXOR", "MINLOC", "MAXLOC"};  // as in op_number
+    const std::size_t number = found[1].matched ? std::stoul(found.str(1)) : names.size();
+    return number < names.size() ? std::string(" with MPI_") + names[number] : "";
+}
+
 std::string purpose_of_tag(const std::smatch& found) {
     const long tag = std::stol(found.str(1));
     if (tag == post_tag) return "MPI_Win_post" + found.str(2);
@@ -81,7 +88,7 @@ std::vector<rule> make_rules() {
         {R"((in MPI_Wait\w* \()(\w+))", renamed_nonblocking},
         {R"((calls |gone on to |^in )(\w+))", renamed},
         {R"(( of (?:\d+ )?)((?:unsigned )?(?:short|int|long double|long|float|double|bool))s?\b)", renamed},
-        {" with user-defined op", ""},  // or one of MPI's that weft has no name for
+        {R"( with user-defined op(?: (\d+))?)", numbered_operation},
         {R"(( with )(\w+))", renamed},
         {R"(tag (\d{10})( from any rank)?)", purpose_of_tag},
         {R"((is|are) in close\(\))", "$1 in MPI_Finalize"},

@@ -65,10 +65,13 @@ enum class standard_op : std::uint8_t {
     logical_or,
     bit_and,
     bit_or,
-    bit_xor
+    bit_xor,
+    numbered = 16  // plus the number that the user has given
 };
 
-constexpr const char* name_of(standard_op op) noexcept {
+[[gnu::cold]] inline std::string name_of(standard_op op) {
+    if (op >= standard_op::numbered)
+        return join({"user-defined op ", static_cast<int>(op) - static_cast<int>(standard_op::numbered)});
     constexpr std::array names{"user-defined op", "plus",       "multiplies", "min",    "max",
                                "logical_and",     "logical_or", "bit_and",    "bit_or", "bit_xor"};
     return static_cast<std::size_t>(op) < names.size() ? names[static_cast<std::size_t>(op)] : names[0];
@@ -118,6 +121,16 @@ public:
         if (sizeof(T) != type_.size())
             detail::raise(errc::invalid_argument, "any_reduction: the type has another size");
         return {datatype::of<T>(), apply_, context_, traits()};
+    }
+
+    // The same with a number from 0 to 99, by which ranks compare it as they do the standard operations.
+    any_reduction numbered(int number) const {
+        if (number < 0 || number > 99)
+            detail::raise(errc::invalid_argument, "any_reduction: the number ", number,
+                          " is not from 0 to 99");
+        const int code = static_cast<int>(detail::standard_op::numbered) + number;
+        return {type_, apply_, context_,
+                static_cast<std::uint8_t>(code | (traits() & detail::op_traits::reproducible_bit))};
     }
 
     explicit operator bool() const noexcept { return apply_ != nullptr; }

@@ -156,11 +156,15 @@ static void deadlock_in_collectives(void) {
     if (rank == 2) MPI_Gatherv(NULL, 0, MPI_INT, &argument, (int[]){0, 1}, (int[]){0, 0}, MPI_INT, 0, half);
 }
 
-// Only ranks 0 and 1 disagree.
+// Only two ranks disagree.
 static void disagree(void) {
     MPI_Comm half, copy;
     MPI_Comm_split(MPI_COMM_WORLD, rank / 2, 0, &half);
     long values[2] = {0};
+    if (argument == 3) {
+        MPI_Allreduce(MPI_IN_PLACE, values, 1, MPI_2INT, rank == 0 ? MPI_MINLOC : MPI_MAXLOC, half);
+        return;
+    }
     if (rank == 0 && argument == 0) MPI_Allreduce(MPI_IN_PLACE, values, 2, MPI_INT, MPI_SUM, half);
     if (rank == 0 && argument == 1) MPI_Comm_dup(half, &copy);
     if (rank == 2 && argument == 2) MPI_Comm_set_name(half, "rows with plus"), MPI_Barrier(half);

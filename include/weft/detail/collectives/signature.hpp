@@ -37,7 +37,8 @@ public:
 
     bool operator==(const signature&) const = default;
 
-    // Only what cannot be right conflicts: nothing is known of a user's operation, or of what a struct holds.
+    // Only what cannot be right conflicts: nothing is known of a user's operation without a number, or of
+    // what a struct holds.
     friend bool conflict(const signature& a, const signature& b) noexcept {
         if (a.kind() != b.kind() || a.root_ != b.root_ || a.agreed_ != b.agreed_ ||
             a.op().reproducible != b.op().reproducible)
