@@ -21,6 +21,8 @@ constexpr auto turn = 150ms;
 constexpr auto head_start = 500ms;
 
 constexpr auto longest_drain = 1s;
+// Slurm drops an unfinished line if the job ends right after other output.
+constexpr auto passing_on = 60ms;
 
 // A process whose launcher cannot be reached can only end itself.
 weft::bootstrap launched_job() noexcept {
@@ -65,6 +67,7 @@ void abort_job(int status, std::string_view why) noexcept {
     ::dprintf(STDERR_FILENO, "weft: %.*s\n", static_cast<int>(why.size()), why.data());
     if (job.end_job) {
         for (const int output : {STDOUT_FILENO, STDERR_FILENO}) await_reader(output);
+        std::this_thread::sleep_for(passing_on);
         job.end_job(status);
     }
     std::_Exit(status);
