@@ -89,6 +89,7 @@ private:
     [[noreturn]] void run(int rank, const std::function<void(const weft::bootstrap&)>& body) {
         for (const int fatal : {SIGALRM, SIGABRT, SIGSEGV}) ::signal(fatal, SIG_DFL);  // not doctest's
         ::alarm(30);                                                                   // a hang fails
+        ::signal(SIGHUP, SIG_IGN);  // a stopped process gets it if the shell that has started the tests ends
         slot& own = board_->slots[static_cast<std::size_t>(rank)];
         const auto allgather = [&, round = std::size_t{0}](std::span<const std::byte> given) mutable {
             while (board_->passed < round * size_) std::this_thread::sleep_for(100us);
