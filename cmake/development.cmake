@@ -47,7 +47,7 @@ function(weft_add_test name)
     list(APPEND test_ENVIRONMENT UCX_TLS=tcp,self)
   endif()
   if(NOT test_TIMEOUT)
-    set(test_TIMEOUT 900)
+    set(test_TIMEOUT 480)
   endif()
   # Left to itself, UCX takes over signals and hooks the allocator, which the sanitizers cannot bear.
   list(APPEND test_ENVIRONMENT UCX_NET_DEVICES=lo UCX_DEBUG_SIGNO=0 UCX_HANDLE_ERRORS=none UCX_MEM_EVENTS=n)
